@@ -9,13 +9,13 @@ from neurosru.version import __version__
 if TYPE_CHECKING:
     from neurosru.geometry.alignment import align
     from neurosru.geometry.stein import frechet_mean, stein_distance
-    from neurosru.io.results import read_results
-    from neurosru.io.tensor_tables import read_sequences
-    from neurosru.model.classifier import SPDSRUClassifier
-    from neurosru.model.covariance import CovarianceBlock
-    from neurosru.model.spdsru import SPDSRU
+    from neurosru.nn.classifier import SPDSRUClassifier
+    from neurosru.nn.covariance import CovarianceBlock
+    from neurosru.nn.spdsru import SPDSRU
+    from neurosru.results.folder import read_results
     from neurosru.stats.cramer import cramer_test
     from neurosru.stats.model_distance import spdsru_test
+    from neurosru.tables.profile_tables import read_sequences
 
 __all__ = [
     "SPDSRU",
@@ -33,14 +33,14 @@ __all__ = [
 ]
 
 _MODULES = {
-    "SPDSRU": "model.spdsru",
-    "CovarianceBlock": "model.covariance",
-    "SPDSRUClassifier": "model.classifier",
+    "SPDSRU": "nn.spdsru",
+    "CovarianceBlock": "nn.covariance",
+    "SPDSRUClassifier": "nn.classifier",
     "align": "geometry.alignment",
     "cramer_test": "stats.cramer",
     "frechet_mean": "geometry.stein",
-    "read_results": "io.results",
-    "read_sequences": "io.tensor_tables",
+    "read_results": "results.folder",
+    "read_sequences": "tables.profile_tables",
     "spdsru_test": "stats.model_distance",
     "stein_distance": "geometry.stein",
 }

@@ -11,7 +11,7 @@ from joblib import Parallel, delayed, parallel_config
 from threadpoolctl import threadpool_limits
 
 from neurosru.errors import InputError
-from neurosru.io.files import Arrays, content_key, file_hash, read_arrays, write_arrays
+from neurosru.files import Arrays, content_key, file_hash, read_arrays, write_arrays
 
 Progress = Callable[[str, int, int], None]
 """Called with a label, the tasks done and the tasks in all."""

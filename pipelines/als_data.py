@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 
 import typer
 
-from neurosru.io.files import file_hash, write_bytes
+from neurosru.files import file_hash, write_bytes
 
 WHEEL = "afqinsight==0.7.1"
 WHEEL_SHA256 = "e4a6d0eb24ce9203474043e8d744e5d3f9234e76b31d262e0f56c5a54354faac"

@@ -19,18 +19,18 @@ import typer
 from joblib import cpu_count
 from llvmlite.binding import get_host_cpu_name
 
+from neurosru.design.matrices import make_design
+from neurosru.design.relabellings import Relabellings
+from neurosru.files import write_text
 from neurosru.geometry.alignment import align
-from neurosru.io.files import write_text
 from neurosru.model.centring import ANCHOR
 from neurosru.model.cohort import PooledModel
-from neurosru.model.spdsru import SPDSRU
 from neurosru.model.training import GROUP_RATE, GROUP_STEPS
 from neurosru.model.weights import state_dict
+from neurosru.nn.spdsru import SPDSRU
 from neurosru.parallel import Executor
-from neurosru.stats.design import make_design
 from neurosru.stats.model_distance import ModelTest
 from neurosru.stats.permutation import permute
-from neurosru.stats.relabelling import Relabellings
 from pipelines import benchmark_extraction
 from pipelines.markdown import markdown
 from pipelines.simulator import Scenario, simulate, write_study
@@ -38,7 +38,9 @@ from pipelines.simulator import Scenario, simulate, write_study
 PAPER = Scenario(shift=0.05, width=0.08)
 _ASSEMBLY = """
 import numpy as np
-from neurosru.model import kernel, sweep, training
+from neurosru.model import training
+from neurosru.model.kernel import batch as kernel
+from neurosru.model.kernel import sweep
 training.Task.from_logs(np.full((2, 3, 3, 3), 0.1)).kernel().gradients(training.initial_weights())
 print(*kernel.sweep.inspect_asm().values())
 """

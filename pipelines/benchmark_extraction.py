@@ -15,10 +15,10 @@ import nibabel as nib
 import numpy as np
 from nibabel.affines import apply_affine, from_matvec
 
-from neurosru.io.subjects import read_subjects
+from neurosru.extraction.cohort import extract
+from neurosru.extraction.options import Inputs
 from neurosru.parallel import Executor
-from neurosru.workflow.extraction import extract
-from neurosru.workflow.inputs import Inputs
+from neurosru.tables.subjects import read_subjects
 
 SHAPE = (112, 112, 60)
 DIRECTIONS = 64

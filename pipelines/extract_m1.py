@@ -13,11 +13,11 @@ from filelock import FileLock
 from joblib import Parallel, delayed
 
 from neurosru.errors import InputError
-from neurosru.io.files import content_key, write_text
-from neurosru.io.images import open_image, stem
-from neurosru.io.subjects import Subjects, read_subjects
-from neurosru.workflow.findings import Findings
-from neurosru.workflow.layouts import Finder
+from neurosru.extraction.layouts import Finder
+from neurosru.extraction.problems import Findings
+from neurosru.files import content_key, write_text
+from neurosru.images.volumes import open_image, stem
+from neurosru.tables.subjects import Subjects, read_subjects
 
 TRACTS = ("LM1", "RM1")
 

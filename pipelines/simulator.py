@@ -13,9 +13,9 @@ import pandas as pd
 from scipy.spatial.transform import Rotation
 
 from neurosru.geometry.spd import congruence
-from neurosru.io.sequences import Sequences, Tract
-from neurosru.io.tables import write_table
-from neurosru.io.tensor_tables import write_sequences
+from neurosru.profiles import Sequences, Tract
+from neurosru.tables.profile_tables import write_sequences
+from neurosru.tables.text_table import write_table
 
 # Directions of change in the log eigenvalues, smallest first.
 SIZE = (1.0, 1.0, 1.0)

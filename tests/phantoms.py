@@ -7,11 +7,11 @@ from nibabel.affines import apply_affine, from_matvec
 from nibabel.orientations import axcodes2ornt, io_orientation, ornt_transform
 from scipy.spatial.transform import Rotation
 
+from neurosru.extraction.cohort import extract
+from neurosru.extraction.options import Inputs
 from neurosru.geometry.spd import logm
-from neurosru.io.subjects import read_subjects
 from neurosru.parallel import Executor
-from neurosru.workflow.extraction import extract
-from neurosru.workflow.inputs import Inputs
+from neurosru.tables.subjects import read_subjects
 
 SHAPE = (22, 20, 36)
 HALF_LENGTH = 24

@@ -9,11 +9,11 @@ import typer
 from neurosru.cli import terminal
 from neurosru.cli.options import with_settings
 from neurosru.errors import InputError
+from neurosru.extraction.options import Inputs
 from neurosru.report.page import write_report
+from neurosru.study import commands as study
+from neurosru.study.settings import Comparison, Settings, Testing, Workers
 from neurosru.version import __version__
-from neurosru.workflow import study
-from neurosru.workflow.inputs import Inputs
-from neurosru.workflow.settings import Comparison, Settings, Testing, Workers
 
 _IMAGES = ("manifest", *Inputs.model_fields, *Workers.model_fields)
 _DESIGN = (*Comparison.model_fields, *Testing.model_fields)
@@ -48,7 +48,7 @@ def demo(settings: Settings) -> None:
 
     Example: neurosru demo --out demo
     """
-    from neurosru.workflow import imaging
+    from neurosru.study import imaging
 
     settings = settings.model_copy(update={"out": settings.out or Path("neurosru-demo")})
     with terminal.progress_bar() as progress:
@@ -63,7 +63,7 @@ def check(settings: Settings) -> None:
 
     Example: neurosru check cohort.tsv --tract 'LM1={subject}/LM1/fdt_paths.nii.gz' --blocks site
     """
-    from neurosru.workflow import imaging
+    from neurosru.study import imaging
 
     with terminal.progress_bar() as progress:
         found = imaging.check(settings, progress)
@@ -85,7 +85,7 @@ def run(settings: Settings) -> None:
 
     Example: neurosru run cohort.tsv --tract 'LM1={subject}/LM1.nii.gz' --covariates age,sex --out m1
     """
-    from neurosru.workflow import imaging
+    from neurosru.study import imaging
 
     with terminal.progress_bar() as progress:
         results = imaging.run(settings, progress)
@@ -99,7 +99,7 @@ def extract(settings: Settings) -> None:
 
     Example: neurosru extract ids.tsv --dwi '{subject}/data.nii.gz' --tract 'LM1={subject}/LM1.tck' --out m1
     """
-    from neurosru.workflow import imaging
+    from neurosru.study import imaging
 
     with terminal.progress_bar() as progress:
         sequences = imaging.extract_only(settings, progress).sequences

@@ -9,8 +9,8 @@ import typer
 from pydantic import BaseModel
 
 from neurosru.errors import InputError
-from neurosru.workflow.inputs import Inputs
-from neurosru.workflow.settings import Comparison, Files, Settings, Testing, Workers, load_settings
+from neurosru.extraction.options import Inputs
+from neurosru.study.settings import Comparison, Files, Settings, Testing, Workers, load_settings
 
 _PANELS: dict[type[BaseModel], str | None] = {
     Files: None,

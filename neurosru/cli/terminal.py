@@ -14,12 +14,12 @@ from rich import box, progress
 from rich.console import Console
 from rich.table import Table
 
-from neurosru.io.cells import listing
-from neurosru.io.results import Results
 from neurosru.parallel import Progress
 from neurosru.report.cautions import cautions
 from neurosru.report.findings import findings
 from neurosru.report.wording import format_p
+from neurosru.results.folder import Results
+from neurosru.text import listing
 
 # Users' labels may hold brackets and colons, which Rich would otherwise interpret.
 out = Console(markup=False, emoji=False, highlight=False)

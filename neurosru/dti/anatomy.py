@@ -9,9 +9,9 @@ from scipy import ndimage
 from neurosru.dti.cloud import load_cloud, weighted_quantile
 from neurosru.dti.sections import Cut
 from neurosru.dti.voxels import Scan, read_picture, typical_value
-from neurosru.io.files import Arrays
-from neurosru.io.grid import Grid
-from neurosru.io.transforms import load_transform
+from neurosru.files import Arrays
+from neurosru.images.grid import Grid
+from neurosru.images.transforms.registration import load_transform
 
 MAX_POINTS = 4000
 _MAX_SIDE = 64

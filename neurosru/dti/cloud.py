@@ -8,9 +8,9 @@ from nibabel.affines import apply_affine
 from nibabel.orientations import apply_orientation, inv_ornt_aff, io_orientation
 
 from neurosru.errors import InputError
-from neurosru.io.grid import Grid
-from neurosru.io.images import open_image
-from neurosru.io.streamlines import is_streamline_file, read_streamlines
+from neurosru.images.grid import Grid
+from neurosru.images.streamlines import is_streamline_file, read_streamlines
+from neurosru.images.volumes import open_image
 
 MIN_STREAMLINES = 5
 MAX_CELLS = 1_000_000

@@ -8,7 +8,7 @@ from scipy.spatial.transform import Rotation
 
 from neurosru.dti.centreline import centreline, locate
 from neurosru.dti.cloud import Cloud
-from neurosru.io.files import Arrays
+from neurosru.files import Arrays
 
 _ENDS = (("left", "right"), ("posterior", "anterior"), ("inferior", "superior"))
 _MAX_TILT = np.radians(35)

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from neurosru.dti.course import Course
+from neurosru.files import Arrays
 from neurosru.geometry.spd import expm
 from neurosru.geometry.tensors import from_components
-from neurosru.io.files import Arrays
 
 MIN_USABLE_SHARE = 1 / 3
 """A node with less of its weight in usable voxels is missing."""

@@ -7,8 +7,8 @@ from scipy.sparse import coo_array, csr_array
 
 from neurosru.dti.cloud import MAX_CELLS, Cloud, weighted_quantile
 from neurosru.dti.course import Course
-from neurosru.io.grid import Grid
-from neurosru.io.pointmaps import PointMap, with_jacobians
+from neurosru.images.grid import Grid
+from neurosru.images.transforms.pointmaps import PointMap, with_jacobians
 
 TAIL_SHARE = 0.2
 """An end that carries less than this share of the tract's typical cross-section is cut off..."""

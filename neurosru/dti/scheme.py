@@ -8,7 +8,7 @@ import numpy as np
 
 from neurosru.errors import InputError
 from neurosru.geometry.tensors import to_components
-from neurosru.io.gradients import Gradients
+from neurosru.images.gradients import Gradients
 
 MAX_REFERENCE_B = 100
 """Volumes up to this b-value, in s/mm^2, are the unweighted reference."""

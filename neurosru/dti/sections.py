@@ -14,11 +14,11 @@ from neurosru.dti.direction import clearly_closer, mirrored_axis, tangent_angles
 from neurosru.dti.sampling import Sampling, sample
 from neurosru.dti.voxels import Scan, Voxels, read_voxels
 from neurosru.errors import InputError
+from neurosru.files import Arrays
 from neurosru.geometry.tensors import to_components
-from neurosru.io.files import Arrays
-from neurosru.io.grid import Grid
-from neurosru.io.pointmaps import PointMap, preimages, with_jacobians
-from neurosru.io.transforms import Transform, load_transform
+from neurosru.images.grid import Grid
+from neurosru.images.transforms.pointmaps import PointMap, preimages, with_jacobians
+from neurosru.images.transforms.registration import Transform, load_transform
 
 MIN_EIGENVALUE = 1e-6
 """mm^2/s. Far below any tissue, and far above the 1e-9 to which DIPY raises a negative eigenvalue."""

@@ -10,10 +10,10 @@ from neurosru.dti.scheme import Scheme
 from neurosru.errors import InputError
 from neurosru.geometry.spd import is_spd
 from neurosru.geometry.tensors import from_components
-from neurosru.io.grid import Grid
-from neurosru.io.images import Image
-from neurosru.io.tensor_images import read_tensors
-from neurosru.io.transforms import Transform
+from neurosru.images.grid import Grid
+from neurosru.images.tensor_images import read_tensors
+from neurosru.images.transforms.registration import Transform
+from neurosru.images.volumes import Image
 
 TISSUE_DIFFUSIVITY = 7e-4
 """mm^2/s. Units differ by factors of 1000, so the nearest to this is the image's."""

@@ -1,1 +1,1 @@
-"""The SPD-SRU: a torch module for any size, and a compiled kernel for 3x3 tensors."""
+"""The SPD-SRU of one tract's cohort: centring, training and the compiled kernel."""

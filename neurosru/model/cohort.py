@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from neurosru.io.files import Arrays
+from neurosru.files import Arrays
 from neurosru.model.centring import ANCHOR, centred_logs, innovations
 from neurosru.model.training import Task, fit_pooled, newton_groups, retrain_groups
 from neurosru.model.weights import state_dict

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from neurosru.model.centring import ANCHOR, anchored
-from neurosru.model.kernel import Kernel
+from neurosru.model.kernel.batch import Kernel
 from neurosru.model.weights import FIELDS, ROOTS, SIZE, SKEWS
 
 LAYERS = 3

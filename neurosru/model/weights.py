@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from neurosru.io.files import Arrays
-from neurosru.model.sweep import C_S, C_STATE, C_T, C_Y, COEFFICIENTS, G_R
+from neurosru.files import Arrays
+from neurosru.model.kernel.sweep import C_S, C_STATE, C_T, C_Y, COEFFICIENTS, G_R
 
 SCALES = np.array([0.01, 0.25, 0.5, 0.9, 0.99])
 FIELDS = {

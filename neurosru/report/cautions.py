@@ -4,9 +4,10 @@ import math
 
 import pandas as pd
 
-from neurosru.io.results import Results
 from neurosru.report.evidence import Evidence, gather
-from neurosru.report.wording import ALPHA, count, format_p, group_names, series
+from neurosru.report.wording import ALPHA, format_p, group_names
+from neurosru.results.folder import Results
+from neurosru.text import count, series
 
 IMBALANCE_SMD = 0.5
 OUTLIER_RATIO = 2.5

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from neurosru.io.results import Results
 from neurosru.report.wording import ALPHA, VARIABILITY_PARTS
+from neurosru.results.folder import Results
 
 
 class Verdict(Enum):

@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from neurosru.io.results import Results
 from neurosru.report.evidence import Evidence, Stretch, Verdict, gather
-from neurosru.report.wording import ALPHA, count, format_p, group_names, series
+from neurosru.report.wording import ALPHA, format_p, group_names
+from neurosru.results.folder import Results
+from neurosru.text import count, series
 
 
 def findings(results: Results) -> list[str]:

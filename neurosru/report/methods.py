@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass
 
-from neurosru.io.results import Results
 from neurosru.report.wording import ALPHA
+from neurosru.results.folder import Results
 
 
 @dataclass(frozen=True)

@@ -7,14 +7,16 @@ from typing import Any
 
 import jinja2
 
-from neurosru.io.files import write_bytes, write_text
-from neurosru.io.results import Results, read_results
-from neurosru.report import canvas, cohort_figures, findings, privacy, summaries, tract_figures, wording
-from neurosru.report.anatomy import anatomy
-from neurosru.report.canvas import Picture
+from neurosru.files import write_bytes, write_text
+from neurosru.report import findings, privacy, summaries, wording
 from neurosru.report.cautions import IMBALANCE_SMD, OUTLIER_RATIO, cautions, outliers
 from neurosru.report.evidence import Evidence, gather
+from neurosru.report.figures import canvas, cohort_figures, tract_figures
+from neurosru.report.figures.anatomy import anatomy
+from neurosru.report.figures.canvas import Picture
 from neurosru.report.methods import methods_text
+from neurosru.results.folder import Results, read_results
+from neurosru.text import count, series
 
 _OUR_FIGURES = re.compile(
     r"(overview|null-distributions|training|subject-distances)(-\d+)?\.svg"
@@ -75,8 +77,8 @@ def _render(results: Results, tracts: list[Evidence], pictures: dict[str, list[P
         p=wording.format_p,
         number=wording.number,
         signed=wording.signed,
-        counted=wording.count,
-        series=wording.series,
+        counted=count,
+        series=series,
         shareable=partial(privacy.without_folders, known=run["inputs"]),
     )
     environment.globals.update(words=wording, pictures=pictures, groups=groups)

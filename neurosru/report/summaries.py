@@ -4,9 +4,10 @@ from typing import Any
 
 import pandas as pd
 
-from neurosru.io.results import Results
 from neurosru.report.cautions import excluded
-from neurosru.report.wording import number, series
+from neurosru.report.wording import number
+from neurosru.results.folder import Results
+from neurosru.text import series
 
 _NOT_MEASURED = ("subject", "tract", "group", "included", "reason", "nodes_filled")
 _HEADINGS = {

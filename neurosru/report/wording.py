@@ -1,7 +1,6 @@
 """Names and number formats that the finding, the tables and the figures share."""
 
 import math
-from collections.abc import Iterable
 
 ALPHA = 0.05
 """The family-wise level of every claim."""
@@ -39,18 +38,6 @@ def number(value: float) -> str:
     return (f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}").replace(
         "-", "\N{MINUS SIGN}", value < 0
     )
-
-
-def count(n: int, noun: str) -> str:
-    return f"{n:,} {noun}{'' if n == 1 else 's'}"
-
-
-def series(items: Iterable[str], limit: int | None = None) -> str:
-    """``a, b and c``, or ``a, b and 7 more``."""
-    names = list(items)
-    if limit is not None and len(names) > limit + 1:
-        names = [*names[:limit], f"{len(names) - limit} more"]
-    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
 def group_names(run: dict) -> tuple[str, str]:

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from neurosru.design.matrices import Design, make_design
+from neurosru.design.relabellings import Relabellings, as_seed
 from neurosru.geometry.spd import congruence, expm, logm
 from neurosru.geometry.stein import frechet_mean, pairwise_distances
 from neurosru.parallel import Executor
-from neurosru.stats.design import Design, make_design
 from neurosru.stats.inputs import stack_groups
 from neurosru.stats.permutation import PermutationResult, permute, summarize
-from neurosru.stats.relabelling import Relabellings, as_seed
 
 _ROUNDING = 1e-11
 

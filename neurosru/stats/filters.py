@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.linalg import toeplitz
 
-from neurosru.stats.design import Design
+from neurosru.design.matrices import Design
 from neurosru.stats.welch import divided
 
 NODE, WHOLE = 0.0, np.inf

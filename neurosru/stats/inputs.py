@@ -5,8 +5,8 @@ from numpy.typing import ArrayLike
 
 from neurosru.errors import InputError
 from neurosru.geometry.spd import as_spd
+from neurosru.profiles import MAX_NODES
 
-MAX_NODES = 2000
 MAX_TENSORS = 2_000_000
 """Subjects times nodes, in one tract."""
 

@@ -8,12 +8,13 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
+from neurosru.design.matrices import Design, make_design
+from neurosru.design.relabellings import Relabellings, as_seed
 from neurosru.errors import InputError
+from neurosru.files import Arrays, content_key
 from neurosru.geometry.alignment import align
-from neurosru.io.files import Arrays, content_key
 from neurosru.model.cohort import PooledModel, Retraining
 from neurosru.parallel import Executor
-from neurosru.stats.design import Design, make_design
 from neurosru.stats.inputs import check_units, stack_groups
 from neurosru.stats.parts import (
     MEAN_PARTS,
@@ -25,7 +26,6 @@ from neurosru.stats.parts import (
     weight_contrasts,
 )
 from neurosru.stats.permutation import PermutationResult, permute, summarize, tail
-from neurosru.stats.relabelling import Relabellings, as_seed
 
 Refit = Literal["newton", "full"]
 _RETRAININGS_PER_CHUNK = 50

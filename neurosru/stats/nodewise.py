@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
+from neurosru.design.matrices import Design
 from neurosru.geometry.tensors import MEASURES, scalar_measures
-from neurosru.stats.design import Design
 from neurosru.stats.filters import residuals
 from neurosru.stats.welch import Welch, divided
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import logsumexp
 
+from neurosru.design.matrices import Design
 from neurosru.geometry.spd import logm
 from neurosru.geometry.tensors import scalar_measures
-from neurosru.stats.design import Design
 from neurosru.stats.filters import NODE, WHOLE, by_covariance, by_variance, residuals, softened, windowed
 from neurosru.stats.welch import Welch, divided
 

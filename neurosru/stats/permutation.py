@@ -7,9 +7,9 @@ from functools import partial
 import numpy as np
 from scipy.special import betaincinv
 
-from neurosru.io.files import Arrays
+from neurosru.design.relabellings import Relabellings
+from neurosru.files import Arrays
 from neurosru.parallel import Executor
-from neurosru.stats.relabelling import Relabellings
 
 Statistic = Callable[[np.ndarray], np.ndarray]
 """From ``(rows, subjects)`` unit regressors to ``(rows, ...)`` values, large for a difference. Picklable."""

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from neurosru.stats.design import Design
+from neurosru.design.matrices import Design
 
 _TINY = 1e-12
 

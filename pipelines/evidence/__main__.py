@@ -9,7 +9,7 @@ from joblib import Parallel, delayed, parallel_config
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
-from neurosru.io.files import write_text
+from neurosru.files import write_text
 from pipelines.evidence.rivals import REFIT_RESAMPLES, RESAMPLES, Tests, all_tests, both_refits
 from pipelines.markdown import markdown
 from pipelines.simulator import PLANARITY, RADIAL, SIZE, Scenario, simulate

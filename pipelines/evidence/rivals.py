@@ -4,19 +4,19 @@ from collections.abc import Callable
 
 import numpy as np
 
+from neurosru.design.matrices import Design, make_design
+from neurosru.design.relabellings import Relabellings
 from neurosru.geometry.alignment import align
 from neurosru.geometry.tensors import scalar_measures
-from neurosru.model.kernel import Kernel
+from neurosru.model.kernel.batch import Kernel
 from neurosru.model.training import LAYERS, Task, fit_pooled
 from neurosru.model.weights import SIZE
 from neurosru.parallel import Executor
 from neurosru.stats.cramer import Cramer
-from neurosru.stats.design import Design, make_design
 from neurosru.stats.model_distance import ModelTest, spdsru_test
 from neurosru.stats.nodewise import MaxT
 from neurosru.stats.parts import ModelDistance, tensor_contrasts, weight_contrasts
 from neurosru.stats.permutation import tail
-from neurosru.stats.relabelling import Relabellings
 from pipelines.simulator import Cohort
 
 RESAMPLES, REFIT_RESAMPLES = 399, 39

@@ -11,7 +11,7 @@ import torch
 import typer
 
 from neurosru.errors import InputError
-from neurosru.io.files import write_text
+from neurosru.files import write_text
 from pipelines.moving_mnist.clips import Task, read_folder
 from pipelines.moving_mnist.digits import load_digits, make_task
 from pipelines.moving_mnist.models import BACKS

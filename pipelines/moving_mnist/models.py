@@ -5,10 +5,10 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-from neurosru.model.classifier import SPDSRUClassifier, time_average
-from neurosru.model.covariance import CovarianceBlock
-from neurosru.model.functional import log_cholesky
-from neurosru.model.spdsru import SCALES
+from neurosru.nn.classifier import SPDSRUClassifier, time_average
+from neurosru.nn.covariance import CovarianceBlock
+from neurosru.nn.functional import log_cholesky
+from neurosru.nn.spdsru import SCALES
 
 CHANNELS = 10
 SIZE = CHANNELS + 1

@@ -3,7 +3,7 @@
 import pandas as pd
 
 from neurosru import read_results
-from neurosru.workflow.demo import LESION_CENTRE
+from neurosru.datasets.demo import LESION_CENTRE
 
 
 def test_the_demo_finds_its_lesion_and_the_steps_apart_give_the_same(cli, tmp_path):

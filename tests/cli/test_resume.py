@@ -129,7 +129,7 @@ def thread_counts():
 
 
 def test_workers_follow_the_allocation_with_one_thread_each(monkeypatch):
-    from neurosru.workflow.settings import Settings
+    from neurosru.study.settings import Settings
 
     monkeypatch.setenv("OMP_NUM_THREADS", "2")
     assert {n for result in parallel.Executor(2).run("", [thread_counts] * 2) for n in result["threads"]} == {

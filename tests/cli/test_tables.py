@@ -14,7 +14,7 @@ import torch
 
 from neurosru import SPDSRU, align, read_results, read_sequences, stein_distance
 from neurosru.model.centring import anchored, centred_logs
-from neurosru.workflow.folder import claim
+from neurosru.results.ownership import claim
 
 QUICK = ["--permutations", 999, "--jobs", 1]
 

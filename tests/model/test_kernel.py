@@ -6,7 +6,7 @@ from neurosru import SPDSRU, InputError, align, stein_distance
 from neurosru.geometry.spd import symmetrize
 from neurosru.model.centring import ANCHOR, anchored
 from neurosru.model.cohort import PooledModel
-from neurosru.model.kernel import Kernel
+from neurosru.model.kernel.batch import Kernel
 from neurosru.model.training import Task, group_shares, initial_weights, newton_groups, retrain_groups
 from neurosru.model.weights import state_dict
 from pipelines.simulator import Scenario, simulate

@@ -5,7 +5,7 @@ import pytest
 
 from neurosru import spdsru_test
 from neurosru.geometry.tensors import scalar_measures
-from neurosru.workflow.settings import load_settings
+from neurosru.study.settings import load_settings
 from pipelines.evidence.rivals import RESAMPLES, all_tests
 from pipelines.simulator import RADIAL, Scenario, simulate
 

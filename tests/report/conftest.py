@@ -4,7 +4,7 @@ import pytest
 from scipy import stats
 
 from neurosru.geometry.tensors import MEASURES, scalar_measures
-from neurosru.io.results import Results
+from neurosru.results.folder import Results
 from neurosru.version import FORMAT_VERSION
 
 NODES, SIZE, RESAMPLES = 20, 12, 9999

@@ -9,11 +9,11 @@ import matplotlib
 import numpy as np
 import pytest
 
-from neurosru.io.results import write_results
+from neurosru.report.figures.tract_figures import shadows
 from neurosru.report.methods import REFERENCES, methods_text
 from neurosru.report.page import write_report
 from neurosru.report.privacy import short_paths, without_folders
-from neurosru.report.tract_figures import shadows
+from neurosru.results.folder import write_results
 
 MARKUP = '<img src=x onerror="alert(1)">'
 TRACTS = {

@@ -3,9 +3,9 @@ import pytest
 from scipy import stats
 
 from neurosru import cramer_test, frechet_mean, stein_distance
+from neurosru.design.matrices import make_design
 from neurosru.geometry.spd import congruence, expm, symmetrize
 from neurosru.stats.cramer import Cramer
-from neurosru.stats.design import make_design
 
 
 def spd(rng, *shape, n=3):

@@ -3,7 +3,7 @@ import pytest
 from dipy.reconst import dti
 from scipy import stats
 
-from neurosru.stats.design import make_design
+from neurosru.design.matrices import make_design
 from neurosru.stats.nodewise import compare_nodes
 from pipelines.simulator import Scenario, simulate
 

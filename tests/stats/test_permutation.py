@@ -6,11 +6,11 @@ import pytest
 from scipy import stats
 
 from neurosru import InputError
+from neurosru.design.matrices import make_design
+from neurosru.design.relabellings import Relabellings
 from neurosru.parallel import Executor
 from neurosru.stats.correction import min_p
-from neurosru.stats.design import make_design
 from neurosru.stats.permutation import permute, summarize
-from neurosru.stats.relabelling import Relabellings
 
 
 def run(values, design, n_resamples=999, **options):

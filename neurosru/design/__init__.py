@@ -1,0 +1,1 @@
+"""What is tested, in whom, after removing what, and which relabellings are allowed."""

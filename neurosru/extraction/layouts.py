@@ -1,0 +1,135 @@
+"""Finding a subject's files: patterns, manifest cells, and the layouts of FSL, HCP, BIDS and QSIPrep."""
+
+import glob
+import os
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import product
+from pathlib import Path
+
+from neurosru.errors import InputError
+from neurosru.images.gradients import read_numbers
+from neurosru.images.volumes import stem
+from neurosru.text import listing
+
+_EXTENSIONS = ("", ".nii.gz", ".nii")
+_COMPLETIONS = {
+    "dwi": ("/data.nii.gz", "/data.nii"),
+    "tensor": tuple(
+        f"{name}{end}" for name in ("_tensor", "_L1", "/dti_tensor", "/dti_L1") for end in (".nii.gz", ".nii")
+    ),
+    "tract": ("/densityNorm.nii.gz", "/fdt_paths.nii.gz", "/fdt_paths.nii"),
+}
+"""What FSL's programs add to a folder or a base name."""
+
+_COUNT_FILES = {
+    "fdt_paths": ("waytotal",),
+    "density": ("waytotal",),
+    "sum_density": ("sum_waytotal",),
+    "densityNorm": ("sum_waytotal", "waytotal"),
+}
+_ADDED_DIGITS = ((r"(?<=\})\*", "[0-9]*"), (r"\*(?=\{)", "*[0-9]"))
+_QSIPREP = re.compile(r"_space-(ACPC|T1w)_(.*_)?desc-preproc_dwi")
+
+
+@dataclass(frozen=True)
+class Finder:
+    """Looks up the files of one row of a manifest in ``folder``."""
+
+    folder: Path
+    subject: str
+    session: str
+
+    def option(self, role: str, pattern: str) -> Path:
+        """A path from the command line: from the current folder or, failing that, from the manifest's."""
+        return self._find(role, pattern, [Path.cwd(), self.folder])
+
+    def cell(self, role: str, text: str) -> Path:
+        return self._find(role, text, [self.folder])
+
+    def candidates(self, pattern: str, folders: Sequence[Path] = (), *, escape: bool = False) -> list[Path]:
+        """Every spelling of ``pattern``: IDs with and without their BIDS prefix, and Windows's separators."""
+        if "{session}" in pattern and not self.session:
+            raise InputError(f"{pattern} holds {{session}}, but the manifest gives this row none. Add it.")
+        quote = glob.escape if escape else str
+        paths = []
+        for folder, text, subject, session in product(
+            folders or [Path.cwd(), self.folder],
+            (pattern, pattern.replace("\\", "/")),
+            _spellings(self.subject, "sub-"),
+            _spellings(self.session, "ses-"),
+        ):
+            filled = os.path.expanduser(text).replace("{session}", quote(session))  # noqa: PTH111
+            paths.append(Path(quote(str(folder.absolute()))) / filled.replace("{subject}", quote(subject)))
+        return list(dict.fromkeys(paths))
+
+    def _find(self, role: str, pattern: str, folders: Sequence[Path]) -> Path:
+        paths = self.candidates(pattern, folders)
+        endings = _EXTENSIONS + _COMPLETIONS.get(role, ())
+        if found := _first_file(Path(f"{path}{end}") for path in paths for end in endings):
+            return found
+        for path in self.candidates(pattern, folders, escape=True) if "*" in pattern else ():
+            matches = sorted(set(glob.glob(str(path))) - self._longer_ids(pattern, folders))  # noqa: PTH207
+            if len(matches) > 1:
+                raise InputError(
+                    f"the {role} pattern {pattern} matches {len(matches)} files ({listing(matches, 3)}). "
+                    "Narrow it to one, for instance with {session}."
+                )
+            if found := _first_file(Path(match + end) for match in matches for end in endings):
+                return found
+        fault = "is a folder without it" if os.path.isdir(paths[0]) else "does not exist"  # noqa: PTH112
+        raise InputError(f"no {role} file: {paths[0]} {fault}. Correct the path or remove the subject.")
+
+    def _longer_ids(self, pattern: str, folders: Sequence[Path]) -> set[str]:
+        """What a ``*`` beside the ID matches by adding digits to it: sub-10's files are not sub-1's."""
+        longer = {re.sub(*each, pattern) for each in _ADDED_DIGITS} - {pattern}
+        paths = [path for each in longer for path in self.candidates(each, folders, escape=True)]
+        return {match for path in paths for match in glob.glob(str(path))}  # noqa: PTH207
+
+
+def _spellings(name: str, prefix: str) -> list[str]:
+    bare = name.removeprefix(prefix)
+    return [name, bare, prefix + bare]
+
+
+def _first_file(paths: Iterable[Path]) -> Path | None:
+    # Unlike Path.is_file, this does not raise on a name that the file system refuses.
+    return next((path for path in paths if os.path.isfile(path)), None)  # noqa: PTH113
+
+
+def is_qsiprep(path: Path) -> bool:
+    return bool(_QSIPREP.search(path.name))
+
+
+def gradients_beside(dwi: Path, role: str) -> Path | None:
+    """The ``bval`` or ``bvec`` file of an image: by its name, FSL's name, or BIDS inheritance."""
+    name = stem(dwi)
+    names = [f"{name}.{role}", f"{name}.{role}s"]
+    if role == "bvec":
+        names = [f"{name}.eddy_rotated_bvecs", *names, f"{name}.b"]
+    paths = [dwi.with_name(each) for each in [*names, f"{role}s"]]
+    return _first_file(paths) or _inherited(dwi, role)
+
+
+def _inherited(dwi: Path, role: str) -> Path | None:
+    """The nearest BIDS table whose entities the image has too. A derivative's directions are its own."""
+    entities = set(stem(dwi).split("_"))
+    if "dwi" not in entities or any(each.startswith(("desc-", "space-")) for each in entities):
+        return None
+    for folder in dwi.parents[:4]:
+        fitting = [path for path in folder.glob(f"*dwi.{role}") if set(path.stem.split("_")) <= entities]
+        if fitting:
+            return max(sorted(fitting), key=lambda path: path.stem.count("_"))
+    return None
+
+
+def preferred_bvec(bvec: Path) -> Path:
+    """QSIPrep's .b table in place of its .bvec, which does not follow FSL's convention."""
+    return ("desc-preproc" in bvec.name and _first_file([bvec.with_suffix(".b")])) or bvec
+
+
+def waytotal_beside(tract: Path) -> float | None:
+    """The number of streamlines that probtrackx or XTRACT accepted for this map, if they left it."""
+    path = _first_file(tract.with_name(name) for name in _COUNT_FILES.get(stem(tract), ()))
+    return float(read_numbers(path, "a count of streamlines").sum()) if path else None

@@ -1,0 +1,64 @@
+"""The sentences of the report's methods that say how the sequences were made."""
+
+from collections import defaultdict
+
+from neurosru.dti.nodes import RULES
+from neurosru.extraction.nodes import TractNodes
+from neurosru.extraction.options import Inputs
+from neurosru.extraction.scan_files import Job
+from neurosru.files import Arrays
+from neurosru.images.streamlines import is_streamline_file
+from neurosru.text import listing
+
+_WRITERS = {"fsl": "FSL dtifit", "mrtrix": "MRtrix", "ants": "ANTs", "dipy": "DIPY"}
+
+
+def describe(
+    jobs: dict[str, Job], results: dict[str, Arrays], nodes: dict[str, TractNodes], inputs: Inputs
+) -> list[str]:
+    """``results`` is by subject and ``nodes`` by tract."""
+    sentences = []
+    if shells := sorted({round(job.scan.scheme.b, -1) for job in jobs.values() if job.scan.scheme}):
+        sentences.append(
+            "Diffusion tensors were fitted in the tracts' voxels by weighted least squares (DIPY), from the "
+            f"unweighted volumes and the shell at b = {listing(f'{b:.0f}' for b in shells)} s/mm², "
+            "and expressed in world RAS+ axes."
+        )
+    if writers := sorted({_WRITERS[s] for each in results.values() if (s := str(each["source"])) != "dwi"}):
+        sentences.append(
+            f"Fitted tensors were read in the component order and axes of {' and '.join(writers)}, "
+            "and expressed in world RAS+ axes."
+        )
+    if kinds := {job.scan.transform.kind for job in jobs.values() if job.scan.transform}:
+        sentences.append(
+            "Tensors were turned into the template's frame by preservation of principal direction, through "
+            f"each subject's registration ({listing(sorted(kinds))})."
+        )
+    if any(each.in_template for job in jobs.values() for each in job.tracts.values()):
+        sentences.append("Tracts in the template were carried into each subject by the same registration.")
+    tracts = defaultdict(list)
+    for name, each in nodes.items():
+        tracts[_ordering(each, inputs)].append(name)
+    sentences += [f"{listing(names, len(names))}: {text}" for text, names in tracts.items()]
+    sentences.append(
+        "A node's tensor is the log-Euclidean mean of its voxels, weighted by their share of the tract. "
+        "Thin ends were cut off, and voxels outside the brain, without signal or not positive definite were "
+        "left out."
+    )
+    return sentences
+
+
+def _ordering(nodes: TractNodes, inputs: Inputs) -> str:
+    cut = next(iter(nodes.measured.values())).cut
+    source = "streamlines" if is_streamline_file(cut.file.path) else "map"
+    if source == "map" and inputs.threshold is not None:
+        source = f"map, thresholded at {inputs.threshold:g},"
+    across = "long axis" if cut.course.line is None else "centreline"
+    first, last = cut.course.ends
+    matched = (
+        f" Subjects were matched by {RULES[nodes.rule]}, without their group labels." if nodes.rule else ""
+    )
+    return (
+        f"{len(nodes.tract.nodes)} nodes were cut from the tract's {source} in equal steps along its "
+        f"{across}, from the {first} to the {last} end.{matched}"
+    )

@@ -1,0 +1,95 @@
+"""The checks that need only headers and gradient tables, and the plan of work that results."""
+
+from collections import defaultdict
+from pathlib import Path
+
+from neurosru.extraction.layouts import Finder
+from neurosru.extraction.options import Inputs
+from neurosru.extraction.problems import Findings
+from neurosru.extraction.scan_files import Job, Row, open_row
+from neurosru.extraction.shells import Separators, check_shells, with_shells
+from neurosru.extraction.spaces import TractHeader, may_be_in_template
+from neurosru.tables.subjects import Subjects
+from neurosru.text import listing
+
+MAX_TRACTS = 200
+
+
+def plan_cohort(
+    subjects: Subjects, inputs: Inputs, separators: Separators
+) -> tuple[dict[str, Job], Findings]:
+    """The work on each subject that has a readable image, and everything found wrong on the way."""
+    findings = Findings()
+    _check_settings(subjects, inputs, findings)
+    if findings.problems:
+        return {}, findings
+    jobs: dict[str, Job] = {}
+    headers: dict[Path, TractHeader] = {}
+    for name, cells in subjects.table.iterrows():
+        finder = Finder(subjects.path.parent, cells["subject"], cells.get("session", ""))
+        if job := open_row(Row(str(name), finder, cells.to_dict(), inputs, findings), headers):
+            jobs[str(name)] = job
+    jobs = with_shells(jobs, inputs.shell, findings)
+    if not inputs.shell:
+        check_shells(jobs, [*subjects.table.index], separators, findings)
+    if not inputs.tract:
+        findings.problem("No tract is given. Name each with --tract NAME=PATH.")
+    for tract in inputs.tract:
+        _check_spaces(tract, jobs, findings)
+    _check_images(jobs, findings)
+    return jobs, findings
+
+
+def _check_settings(subjects: Subjects, inputs: Inputs, findings: Findings) -> None:
+    if inputs.dwi and inputs.tensor:
+        findings.problem("Both --dwi and --tensor are given. Choose one.")
+    if not (inputs.dwi or inputs.tensor or {"dwi", "tensor"} & set(subjects.table.columns)):
+        findings.problem(
+            f"{subjects.path} has no dwi or tensor column. Add one, or give a pattern such as "
+            "--dwi '{subject}/data.nii.gz'."
+        )
+    if len(inputs.tract) > MAX_TRACTS:
+        findings.problem(f"{len(inputs.tract)} tracts are given; the limit is {MAX_TRACTS}. Give fewer.")
+
+
+def _check_spaces(tract: str, jobs: dict[str, Job], findings: Findings) -> None:
+    """A tract is read in one way for all subjects."""
+    placed = {name: job.tracts[tract] for name, job in jobs.items() if tract in job.tracts}
+    placed = {name: each for name, each in placed.items() if each.file.waytotal != 0}
+    carried = [name for name, each in placed.items() if each.in_template]
+    registered = [name for name in placed if jobs[name].scan.transform]
+    for name, each in placed.items():
+        scan = jobs[name].scan
+        if each.in_template or not registered or (scan.transform and not carried):
+            continue
+        if scan.transform:
+            findings.problem(
+                f"{tract} ({each.file.path}) lies in the subject's own space, but in the template for "
+                f"{listing(carried, 3)}. Give all subjects' tracts in one kind of space.",
+                name,
+            )
+        elif may_be_in_template(scan.images[0], each.space):
+            findings.note("no transform is given, so the image is taken to lie in the template.", name)
+        else:
+            findings.problem(
+                f"{tract} needs a transform here as it has for {listing(registered, 3)}, but the manifest "
+                "gives none. Fill the cell or remove the row.",
+                name,
+            )
+    if registered and not carried:
+        findings.note(
+            f"{tract} lies in each subject's own space, so it is read where it lies, and its tensors are "
+            "turned into the template's axes."
+        )
+
+
+def _check_images(jobs: dict[str, Job], findings: Findings) -> None:
+    users = defaultdict(list)
+    for name, job in jobs.items():
+        users[job.scan.images[0].path].append(name)
+    for names in users.values():
+        if len(names) > 1:
+            findings.note(f"Subjects {listing(names)} are given the same image, so they are not independent.")
+    fitted = [name for name, job in jobs.items() if job.scan.scheme is not None]
+    if 0 < len(fitted) < len(jobs):
+        findings.note("tensors are fitted here, while the other subjects' come ready-made.", *fitted)

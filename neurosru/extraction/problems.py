@@ -1,0 +1,51 @@
+"""What is wrong with a cohort's images, gathered so that the user hears it all at once."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from neurosru.errors import InputError
+from neurosru.text import listing
+
+
+@dataclass
+class Findings:
+    """Problems and notes, each told once with all the subjects it concerns."""
+
+    _problems: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
+    _notes: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
+
+    def problem(self, text: str, *subjects: str) -> None:
+        self._problems[text] += subjects
+
+    def note(self, text: str, *subjects: str) -> None:
+        self._notes[text] += subjects
+
+    def has_problem(self, subject: str) -> bool:
+        return any(subject in subjects for subjects in self._problems.values())
+
+    @contextmanager
+    def about(self, *subjects: str) -> Iterator[None]:
+        """Record an InputError instead of raising it."""
+        try:
+            yield
+        except InputError as error:
+            for text in error.problems:
+                self.problem(text, *subjects)
+
+    @property
+    def problems(self) -> list[str]:
+        return self._told(self._problems, 50)
+
+    @property
+    def notes(self) -> list[str]:
+        return self._told(self._notes, 8)
+
+    @staticmethod
+    def _told(texts: dict[str, list[str]], limit: int) -> list[str]:
+        told = []
+        for text, subjects in texts.items():
+            names = list(dict.fromkeys(subjects))
+            told.append(f"Subject{'s' * (len(names) > 1)} {listing(names, limit)}: {text}" if names else text)
+        return told

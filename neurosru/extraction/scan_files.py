@@ -1,0 +1,191 @@
+"""Opening the files that one row of a manifest names."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from neurosru.dti.cloud import TractFile
+from neurosru.dti.scheme import Acquisition, split_shells
+from neurosru.dti.voxels import Scan
+from neurosru.errors import InputError
+from neurosru.extraction import layouts
+from neurosru.extraction.options import Inputs
+from neurosru.extraction.problems import Findings
+from neurosru.extraction.spaces import PlacedTract, TractHeader, place_tract, presumed_reference
+from neurosru.images.gradients import Gradients, from_scheme, read_gradients
+from neurosru.images.grid import Convention
+from neurosru.images.streamlines import is_streamline_file, open_streamlines
+from neurosru.images.tensor_images import open_tensors
+from neurosru.images.transforms.fsl import MNI152_2MM
+from neurosru.images.transforms.registration import FLIRT, Transform, open_transform
+from neurosru.images.volumes import Image, open_image, stem
+
+
+@dataclass(frozen=True)
+class Job:
+    """One subject whose image can be read.
+
+    Attributes
+    ----------
+    acquisition : Acquisition, optional
+        The shells of a diffusion image.
+    gradient_files : tuple of Path
+        The directions come last.
+    """
+
+    scan: Scan
+    acquisition: Acquisition | None = None
+    gradient_files: tuple[Path, ...] = ()
+    tracts: dict[str, PlacedTract] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Row:
+    """One row of the manifest, seen through the command line's patterns."""
+
+    name: str
+    finder: layouts.Finder
+    cells: Mapping[str, str]
+    inputs: Inputs
+    findings: Findings
+
+    def path(self, role: str) -> Path | None:
+        if pattern := getattr(self.inputs, role):
+            return self.finder.option(role, pattern)
+        return self.finder.cell(role, self.cells[role]) if self.cells.get(role) else None
+
+    def note(self, text: str) -> None:
+        self.findings.note(text, self.name)
+
+    @property
+    def uses_tensors(self) -> bool:
+        return bool(self.inputs.tensor or not (self.inputs.dwi or self.cells.get("dwi")))
+
+
+def open_row(row: Row, known: dict[Path, TractHeader]) -> Job | None:
+    """Check every file, even once one has failed. ``known`` keeps the tracts that subjects share."""
+    job = mask = None
+    headers, tracts = {}, {}
+    with row.findings.about(row.name):
+        job = _open_tensors(row) if row.uses_tensors else _open_dwi(row)
+    for tract, pattern in row.inputs.tract.items():
+        with row.findings.about(row.name):
+            headers[tract] = _open_tract(row, pattern, known)
+    with row.findings.about(row.name):
+        mask = _open_mask(row)
+    with row.findings.about(row.name):
+        transform = _open_transform(row, [*headers.values()], job)
+        if job:
+            job = replace(job, scan=replace(job.scan, mask=mask, transform=transform))
+            for tract, header in headers.items():
+                with row.findings.about(row.name):
+                    tracts[tract] = place_tract(header, job.scan, row.inputs.tract_space, row.note)
+    return replace(job, tracts=tracts) if job else None
+
+
+def _open_tensors(row: Row) -> Job:
+    if not (path := row.path("tensor")):
+        raise InputError("the manifest gives no dwi or tensor file. Fill the cell or remove the row.")
+    images, declared = open_tensors(path), row.inputs.bvec_convention
+    axes = None if declared == "auto" else images[0].grid.axes(declared)
+    return Job(Scan(images, axes=axes, tensor_format=row.inputs.tensor_format))
+
+
+def _open_dwi(row: Row) -> Job:
+    paths: dict[str, Path | None] = {}
+    faults: list[str] = []
+    for role in ("dwi", "bval", "bvec"):
+        try:
+            paths[role] = row.path(role)
+        except InputError as error:
+            faults += error.problems
+    if faults:
+        raise InputError(*faults)
+    assert paths["dwi"] is not None
+    image = open_image(paths["dwi"])
+    image.require_orthogonal()
+    declared = row.inputs.bvec_convention
+    gradients, files = _gradients(image, paths["bval"], paths["bvec"], declared)
+    convention: Convention = gradients.convention
+    if declared != "auto":
+        convention = declared
+    elif convention == "fsl" and layouts.is_qsiprep(files[-1]):
+        convention = "voxel"
+        row.note("QSIPrep's bvecs were read along the voxel axes, without FSL's flip.")
+    source = (*files, image.path)[0]
+    if len(gradients.bvals) != image.n_volumes:
+        raise InputError(
+            f"{image.path} has {image.n_volumes} volumes, but {source} lists {len(gradients.bvals)}. "
+            "Use the gradient table that was written with this image."
+        )
+    axes = image.grid.axes(convention)
+    acquisition = split_shells(gradients, axes, source)
+    if acquisition.n_traces:
+        row.note(
+            f"{acquisition.n_traces} trace volume(s), diffusion-weighted but without a direction, dropped."
+        )
+    return Job(Scan((image,), axes=axes), acquisition, files)
+
+
+def _gradients(
+    image: Image, bval: Path | None, bvec: Path | None, declared: str
+) -> tuple[Gradients, tuple[Path, ...]]:
+    """The table and the files that it came from; those not given are looked for beside the image."""
+    if image.scheme is not None and not bvec:
+        return from_scheme(image.scheme, image.path), ()
+    bval = bval or layouts.gradients_beside(image.path, "bval")
+    bvec = bvec or layouts.gradients_beside(image.path, "bvec")
+    if bvec is None:
+        raise InputError(f"no bvec file lies beside {image.path}. Give it in a bvec column or with --bvec.")
+    if declared == "auto":
+        bvec = layouts.preferred_bvec(bvec)
+    return read_gradients(bval, bvec), (bval, bvec) if bval else (bvec,)
+
+
+def _open_tract(row: Row, pattern: str, known: dict[Path, TractHeader]) -> TractHeader:
+    own = "{subject}" in pattern or "{session}" in pattern
+    try:
+        path = row.finder.option("tract", pattern)
+    except InputError:
+        # With no streamline accepted, the tracker may have written nothing else.
+        for path in row.finder.candidates(pattern):
+            if layouts.waytotal_beside(path) == 0:
+                return TractHeader(TractFile(path, 0), None, mni=False, own=own)
+        raise
+    if path not in known:
+        waytotal, threshold = layouts.waytotal_beside(path), row.inputs.threshold
+        if threshold and waytotal and stem(path) != "densityNorm":
+            threshold *= waytotal
+        if is_streamline_file(path):
+            grid, coded = open_streamlines(path), False
+        else:
+            image = open_image(path)
+            image.require_one_volume("a tract map")
+            grid, coded = image.grid, image.mni
+        file = TractFile(path, waytotal, threshold, positioned=bool(grid) or path.suffix.lower() == ".tck")
+        known[path] = TractHeader(file, grid, mni=coded or bool(grid and grid.is_mni_box), own=own)
+    return replace(known[path], own=own)
+
+
+def _open_mask(row: Row) -> Image | None:
+    if not (path := row.path("mask")):
+        return None
+    mask = open_image(path)
+    mask.require_one_volume("a brain mask")
+    return mask
+
+
+def _open_transform(row: Row, tracts: list[TractHeader], job: Job | None) -> Transform | None:
+    named = row.finder.option("template", row.inputs.template) if row.inputs.template else None
+    if not (path := row.path("transform")):
+        return None
+    if named:
+        return open_transform(path, open_image(named).grid)
+    reference = presumed_reference(tracts, job.scan.images[0].grid if job else None, row.inputs.tract_space)
+    transform = open_transform(path, reference)
+    if transform.kind == FLIRT and reference and reference is not MNI152_2MM:
+        row.note(
+            "FLIRT's reference image is taken to have the tract map's grid. If the map was cropped or "
+            "resampled, give the reference with --template."
+        )
+    return transform

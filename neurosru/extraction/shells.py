@@ -1,0 +1,60 @@
+"""One shell for the whole cohort: diffusivity falls with b, so a difference would pass for one in tissue."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from neurosru.dti.scheme import choose_shells, same_shell
+from neurosru.extraction.problems import Findings
+from neurosru.extraction.scan_files import Job
+from neurosru.text import listing
+
+Separators = Mapping[str, Sequence] | None
+
+
+def with_shells(jobs: dict[str, Job], asked: float | None, findings: Findings) -> dict[str, Job]:
+    """The jobs, each diffusion image with the volumes to fit."""
+    acquisitions = {name: job.acquisition for name, job in jobs.items() if job.acquisition}
+    schemes = choose_shells([*acquisitions.values()]) if acquisitions else []
+    jobs = dict(jobs)
+    for (name, acquisition), scheme in zip(acquisitions.items(), schemes, strict=True):
+        shells = listing(f"{round(shell.b, -1):.0f}" for shell in acquisition.shells)
+        chosen = acquisition.shell_at(asked) if asked else scheme
+        if chosen is None:
+            findings.problem(f"no shell at b = {asked:g}, only at {shells}. Change --shell.", name)
+        elif len(acquisition.shells) > 1:
+            b = round(chosen.b, -1)
+            findings.note(f"of the shells at b = {shells}, only b = {b:.0f} s/mm² is fitted.", name)
+        jobs[name] = replace(jobs[name], scan=replace(jobs[name].scan, scheme=chosen or scheme))
+    return jobs
+
+
+def check_shells(
+    jobs: dict[str, Job], rows: Sequence[str], separators: Separators, findings: Findings
+) -> None:
+    """``separators`` has a value for each of ``rows``."""
+    members: dict[float, list[str]] = defaultdict(list)
+    for name, job in jobs.items():
+        if scheme := job.scan.scheme:
+            members[next((b for b in members if same_shell(b, scheme.b)), scheme.b)].append(name)
+    if len(members) < 2:
+        return
+    shell_of = {name: b for b, names in members.items() for name in names}
+    sets = "; ".join(f"b = {b:.0f} for {listing(names)}" for b, names in sorted(members.items()))
+    for column, values in (separators or {}).items():
+        levels = defaultdict(set)
+        for name, value in zip(rows, values, strict=True):
+            if name in shell_of:
+                levels[value].add(shell_of[name])
+        # A measured covariate such as age gives each subject a level of its own, and separates nothing.
+        measured = all(isinstance(value, float | np.floating) for value in levels)
+        few = len(levels) <= (len(members) if measured else max(len(members), len(shell_of) / 2))
+        if few and all(len(shells) == 1 for shells in levels.values()):
+            findings.note(f"Subjects have different shells ({sets}), which {column} separates.")
+            return
+    findings.problem(
+        f"Subjects have different shells: {sets}. Tensors depend on the b-value, so keep one protocol, or "
+        "give `neurosru run` a column that separates them with --blocks or --covariates."
+    )

@@ -1,0 +1,130 @@
+"""Telling from headers whether a tract lies in a subject's own space or in a template's."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from neurosru.dti.cloud import TractFile
+from neurosru.dti.voxels import Scan
+from neurosru.errors import InputError
+from neurosru.extraction.layouts import is_qsiprep
+from neurosru.images.grid import Grid
+from neurosru.images.transforms.fsl import MNI152_2MM
+from neurosru.images.transforms.registration import FLIRT, Transform
+from neurosru.images.volumes import Image
+
+
+@dataclass(frozen=True)
+class TractHeader:
+    """``own`` says that each subject has its own file; ``mni`` that its header points to MNI space."""
+
+    file: TractFile
+    grid: Grid | None
+    mni: bool
+    own: bool
+
+
+@dataclass(frozen=True)
+class PlacedTract:
+    """``in_template`` says that the transform carries the tract into the image, from the grid ``space``."""
+
+    file: TractFile
+    in_template: bool
+    space: Grid | None
+
+
+def presumed_reference(tracts: Iterable[TractHeader], scan: Grid | None, declared: str) -> Grid | None:
+    """The reference image of an FSL registration, where the user names none."""
+    foreign = [each for each in tracts if not (scan and _is_native(each, scan, None, declared))]
+    grid = next((each.grid for each in sorted(foreign, key=lambda each: each.own) if each.grid), None)
+    # FSL's coordinates depend on the storage order, which other tools change when they save a mask.
+    return MNI152_2MM if not foreign or (grid and grid.same_view(MNI152_2MM)) else grid
+
+
+def place_tract(tract: TractHeader, scan: Scan, declared: str, note: Callable[[str], None]) -> PlacedTract:
+    """Raises where the transform is missing or goes the wrong way, or where the space cannot be told."""
+    image, transform = scan.images[0], scan.transform
+    if tract.file.waytotal == 0:
+        return PlacedTract(tract.file, False, None)
+    if transform is None:
+        if declared != "native":
+            _check_without_transform(tract, image, declared, note)
+        return PlacedTract(tract.file, False, tract.grid)
+    _check_transform(tract, image, transform)
+    reference = transform.reference
+    if _is_native(tract, image.grid, reference, declared):
+        return PlacedTract(tract.file, False, tract.grid)
+    if declared == "auto" and tract.own and tract.grid:
+        if tract.grid.same_voxels(image.grid):
+            note(
+                "the image, its tract map and the template have one grid, and the map is taken to lie in "
+                "the template. If it was tracked in the image's own space, give --tract-space native."
+            )
+        elif reference and not (
+            tract.mni or tract.grid.same_view(reference) or tract.grid.same_lattice(reference)
+        ):
+            raise InputError(
+                f"{tract.file.path} ({tract.grid.size} voxels) lies on neither the diffusion image's grid "
+                f"({image.grid.size}) nor the template's ({reference.size}). Say which space it is in with "
+                "--tract-space native or --tract-space template."
+            )
+    return PlacedTract(tract.file, True, reference or tract.grid)
+
+
+def may_be_in_template(image: Image, tract: Grid | None) -> bool:
+    """Whether the image looks resampled into the tract's template, so that it needs no transform."""
+    grid = image.grid
+    return _is_resampled(image) and (image.mni or grid.is_mni_box or bool(tract and grid.same_lattice(tract)))
+
+
+def _is_resampled(image: Image) -> bool:
+    # QSIPrep's grid is as regular as a template's, but the head in it is only turned, not warped.
+    return image.grid.is_on_template_lattice and not is_qsiprep(image.path)
+
+
+def _is_native(tract: TractHeader, scan: Grid, reference: Grid | None, declared: str) -> bool:
+    if declared != "auto":
+        return declared == "native"
+    if not tract.own or tract.grid is None:
+        return tract.own
+    # HCP's native grid has MNI's field of view, so there only the voxels tell the two apart.
+    on_scan = tract.grid.same_voxels(scan) if tract.mni else tract.grid.same_view(scan)
+    return on_scan and (not scan.is_on_template_lattice or bool(reference and not reference.same_view(scan)))
+
+
+def _check_without_transform(
+    tract: TractHeader, image: Image, declared: str, note: Callable[[str], None]
+) -> None:
+    if declared == "template":
+        raise InputError("--tract-space template needs a transform. Give it with --transform.")
+    on_scan = bool(tract.grid and tract.grid.same_voxels(image.grid))
+    if not tract.mni or (on_scan and tract.own):
+        return
+    if not (on_scan or may_be_in_template(image, tract.grid)):
+        raise InputError(
+            f"{tract.file.path} is in MNI space, but the diffusion image is not, and no transform is "
+            "given. Give each subject's with --transform (for instance diff2standard_warp), or "
+            "--tract-space native if the images are already registered."
+        )
+    note("no transform is given, so the image is taken to lie in the template.")
+
+
+def _check_transform(tract: TractHeader, image: Image, transform: Transform) -> None:
+    path, reference, target = transform.paths[0], transform.reference, transform.target
+    if transform.lacks_reference:
+        raise InputError(
+            f"{path} ({transform.kind}) does not record its reference image, and the tract's file does not "
+            "show it. Give the image that was FSL's -ref with --template."
+        )
+    template = None if tract.own else tract.grid
+    is_template = _is_resampled(image) or bool(template and template.same_voxels(image.grid))
+    if transform.kind != FLIRT and reference and reference.same_voxels(image.grid) and not is_template:
+        raise InputError(
+            f"{path} lies on the diffusion image's grid, so it resamples the template into the subject. "
+            "Give its inverse (FSL's invwarp, or ANTs's InverseWarp)."
+        )
+    on_template = target and (target.is_mni_box or (template and target.same_view(template)))
+    if target and on_template and not target.same_voxels(image.grid):
+        raise InputError(
+            f"{path} is an inverse warp on the template's grid, so it resamples the template into the "
+            "subject. Give the Warp or Composite file that ANTs wrote beside it."
+        )

@@ -1,0 +1,1 @@
+"""Volumes, gradient tables, streamlines, tensor images and registrations."""

@@ -1,0 +1,1 @@
+"""Registrations, as maps from a template's points to a subject's."""

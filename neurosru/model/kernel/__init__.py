@@ -1,0 +1,1 @@
+"""The SPD-SRU for 3x3 tensors, compiled with Numba."""

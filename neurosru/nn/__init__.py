@@ -1,0 +1,1 @@
+"""The SPD-SRU as torch modules, for any matrix size."""

@@ -1,0 +1,1 @@
+"""Whole studies: from profiles and a question to results."""

@@ -1,0 +1,1 @@
+"""Subject tables and profile tables, as people save them."""

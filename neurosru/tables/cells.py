@@ -1,0 +1,73 @@
+"""What a cell's text means: a column name, a label, a number or nothing."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from statistics import median
+
+MISSING = frozenset(
+    ["", "n/a", "na", "n.a.", "nan", "<na>", "null", "\\n", "#n/a", "#null!", "missing", ".", "?"]
+    + ["-", "--", "\N{EN DASH}", "\N{EM DASH}"]
+)
+"""The ways to write "no value", in lower case. "None" is not one: it is a real answer to many questions."""
+
+_INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff"))
+_SPACED_THOUSANDS = re.compile(r"(?<=\d)[\s'\u2019](?=\d{3}(?!\d))")
+_NUMBER = {
+    decimal: re.compile(
+        rf"[+-]?((\d+|[1-9]\d{{0,2}}(\{group}\d{{3}})+)(\{decimal}\d*)?|\{decimal}\d+)([eE][+-]?\d+)?",
+        re.ASCII,
+    )
+    for decimal, group in (".,", ",.")
+}
+
+
+def tidy(cell: str) -> str:
+    """Without surrounding space or invisible marks, and with accents in one Unicode form."""
+    if not cell.isascii():
+        cell = unicodedata.normalize("NFC", cell).translate(_INVISIBLE)
+    return cell.strip("\0").strip()
+
+
+def header_key(name: str) -> str:
+    """What ``Subject ID``, ``subject_id`` and ``subjectID`` have in common."""
+    return "".join(filter(str.isalnum, tidy(name).casefold()))
+
+
+def label_key(label: str) -> str:
+    """What ``PD`` and ``pd `` have in common, and ``1`` and ``1.0``."""
+    words = unicodedata.normalize("NFKC", tidy(label)).casefold().split()
+    return re.sub(r"^([+-]?\d+)[.,]0{1,2}$", r"\1", " ".join(words))
+
+
+def readings(cell: str) -> dict[str, float]:
+    """The cell's value under each decimal mark, point or comma, that makes it a number."""
+    text = _SPACED_THOUSANDS.sub("", cell.strip().replace("\N{MINUS SIGN}", "-")).removesuffix("%").strip()
+    return {
+        decimal: float(text.replace(group, "").replace(decimal, "."))
+        for decimal, group in (".,", ",.")
+        if _NUMBER[decimal].fullmatch(text)
+    }
+
+
+def is_number(cell: str) -> bool:
+    return bool(readings(cell))
+
+
+def column_numbers(cells: Iterable[str]) -> dict[str, float]:
+    """The value of each numeric cell of one column. Words and ambiguous numbers are absent.
+
+    ``1,234`` takes the decimal mark that the column's other cells show. Where none shows one, the mark is
+    decimal unless whole numbers beside it (``987``) suggest thousands; then the cell is ambiguous.
+    """
+    options = {cell: found for cell in cells if (found := readings(cell))}
+    values = {cell: min(found.values()) for cell, found in options.items() if len(set(found.values())) == 1}
+    shown = {mark for found in options.values() if len(found) == 1 for mark in found}
+    whole = [abs(value) for value in values.values() if value]
+    for cell in options.keys() - values.keys():
+        mark = "," if "," in cell else "."
+        if len(shown) == 1:
+            values[cell] = options[cell][min(shown)]
+        elif not shown and (not whole or (mark == "." and median(whole) < 30 * abs(options[cell][mark]))):
+            values[cell] = options[cell][mark]
+    return values
