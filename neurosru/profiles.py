@@ -1,49 +1,139 @@
-"""Tensor sequences in memory: what extraction and the table readers produce and the tests consume."""
+"""A cohort's measurements along its tracts: what readers and extraction produce, and analyses consume."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 MAX_NODES = 2000
+MAX_SCANS = 50_000
+
+
+@dataclass(frozen=True)
+class Measure:
+    """A scalar that was measured at each node.
+
+    Attributes
+    ----------
+    name : str
+        In lower case, as in the result tables: ``fa``, ``odi``.
+    unit : str
+        ``mm²/s`` for diffusivities; empty where there is none or it is not known.
+    default : bool
+        Whether it is tested when no measures are named.
+    """
+
+    name: str
+    unit: str = ""
+    default: bool = True
+
+
+@dataclass(frozen=True)
+class Volume:
+    """A 3-D image, whose ``affine`` takes voxel indices to world RAS+ millimetres."""
+
+    voxels: np.ndarray
+    affine: np.ndarray
+
+
+@dataclass(frozen=True)
+class Anatomy:
+    """Where a tract lies, in the world millimetres of the template or of one subject.
+
+    Attributes
+    ----------
+    centres : (nodes, 3) ndarray
+    points : (points, 3) ndarray
+        A sample of the tract's voxels, for drawing.
+    labels : (points,) ndarray of int
+        Each point's row of ``centres``.
+    node_image : Volume, optional
+        For a tract that the subjects share: on its own grid, each voxel's row of ``centres`` plus one, and
+        zero outside the nodes.
+    """
+
+    centres: np.ndarray
+    points: np.ndarray
+    labels: np.ndarray
+    node_image: Volume | None = None
 
 
 @dataclass(frozen=True)
 class Tract:
-    """The subjects that have a whole, positive definite sequence along one tract.
+    """The scans that have a profile along one tract. A node that was not measured is NaN.
 
     Attributes
     ----------
     subjects : tuple of str
-    tensors : (subjects, nodes, 3, 3) ndarray
-        mm^2/s, world RAS+ axes.
+        The scans' IDs.
+    tensors : (scans, nodes, 3, 3) ndarray or None
+        In mm²/s and world RAS+ axes.
     nodes : (nodes,) ndarray of int
         The nodes' numbers, as the input gave them.
+    values : dict
+        By measure, ``(scans, nodes)`` as measured.
+    acquisition : DataFrame
+        What can imitate tissue, with a row for each scan, or empty where that is not known. Float columns
+        are amounts, such as ``noise``; text columns are kinds, such as ``map_kind``.
+    snapshots : (scans, height, width, 2) ndarray of uint8, optional
+        A small picture of each scan: FA, and the tract's weight over it.
     """
 
     subjects: tuple[str, ...]
-    tensors: np.ndarray
+    tensors: np.ndarray | None
     nodes: np.ndarray
+    values: dict[str, np.ndarray] = field(default_factory=dict)
+    acquisition: pd.DataFrame = field(default_factory=pd.DataFrame)
+    anatomy: Anatomy | None = None
+    snapshots: np.ndarray | None = None
 
 
 @dataclass(frozen=True)
-class Sequences:
-    """A cohort's sequences.
+class Provenance:
+    """How profiles were made.
+
+    Attributes
+    ----------
+    methods : tuple of str
+        Sentences for the report, without paths.
+    inputs : dict
+        SHA-256 of each file that was read, by absolute path.
+    """
+
+    methods: tuple[str, ...] = ()
+    inputs: dict[str, str] = field(default_factory=dict)
+    settings: dict[str, Any] = field(default_factory=dict)
+    versions: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Profiles:
+    """A cohort's profiles.
 
     Attributes
     ----------
     tracts : dict
-        By tract name, in the input's order.
+        By name, in the input's order.
     qc : DataFrame
-        One row per subject and tract, the excluded ones too: ``subject``, ``tract``, ``included`` (bool),
-        ``reason`` (empty if included), ``nodes_filled``, and whatever else the source measured.
+        One row per scan and tract, those without a profile too: ``subject`` (the scan's ID), ``tract``,
+        ``included``, ``reason`` (empty if included), ``nodes_filled``, and whatever else was measured.
     oriented : bool
-        False where the tensors were rebuilt from scalar measures and so are diagonal.
+        False where there are no tensors, or they were rebuilt from scalar measures and so are diagonal.
     notes : tuple of str
         What the user should know of how they were read. No paths: the report shows these.
+    scans : DataFrame
+        Indexed by scan ID, with ``subject`` and ``session`` (empty if there is none) as typed. The ID is the
+        subject's or, in a cohort with repeated scans, ``<subject>_ses-<session>``.
+    background : Volume, optional
+        A coarse brain in the space of the tracts' anatomy.
     """
 
     tracts: dict[str, Tract]
     qc: pd.DataFrame
     oriented: bool = True
     notes: tuple[str, ...] = ()
+    measures: tuple[Measure, ...] = ()
+    scans: pd.DataFrame = field(default_factory=pd.DataFrame)
+    background: Volume | None = None
+    provenance: Provenance = field(default_factory=Provenance)

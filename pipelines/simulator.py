@@ -13,7 +13,7 @@ import pandas as pd
 from scipy.spatial.transform import Rotation
 
 from neurosru.geometry.spd import congruence
-from neurosru.profiles import Sequences, Tract
+from neurosru.profiles import Profiles, Tract
 from neurosru.tables.profile_tables import write_sequences
 from neurosru.tables.text_table import write_table
 
@@ -132,5 +132,5 @@ def write_study(folder: Path, tracts: dict[str, Cohort]) -> tuple[Path, Path]:
         name: Tract(subjects, np.concatenate([cohort.x, cohort.y]), np.arange(cohort.x.shape[1]))
         for name, cohort in tracts.items()
     }
-    write_sequences(folder / "tensors.tsv", Sequences(stacked, pd.DataFrame()))
+    write_sequences(folder / "tensors.tsv", Profiles(stacked, pd.DataFrame()))
     return folder / "tensors.tsv", folder / "subjects.tsv"

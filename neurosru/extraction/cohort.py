@@ -27,7 +27,7 @@ from neurosru.files import Arrays, content_key, file_hash
 from neurosru.images.grid import Grid
 from neurosru.images.volumes import reading
 from neurosru.parallel import Executor
-from neurosru.profiles import Sequences
+from neurosru.profiles import Profiles
 from neurosru.tables.subjects import Subjects
 
 _CLOUD_FIELDS = ("points", "weights", "cell", "order")
@@ -49,7 +49,7 @@ class Extraction:
         Sentences that say what ran.
     """
 
-    sequences: Sequences
+    sequences: Profiles
     anatomy: dict[str, np.ndarray]
     hashes: dict[str, str]
     methods: list[str]
@@ -92,7 +92,7 @@ def extract(
         raise InputError(*findings.problems)
     kept = {name: each for name, each in nodes.items() if each.tract.subjects}
     qc = pd.DataFrame([row for each in nodes.values() for row in each.qc])
-    sequences = Sequences({name: each.tract for name, each in kept.items()}, qc, notes=tuple(findings.notes))
+    sequences = Profiles({name: each.tract for name, each in kept.items()}, qc, notes=tuple(findings.notes))
     methods = describe(jobs, cohort.results, kept, inputs)
     return Extraction(sequences, cohort.anatomy(kept), cohort.hashes(), methods)
 

@@ -1,4 +1,4 @@
-"""Sequences together with how they were made, as `extract` leaves them for `test`."""
+"""Profiles together with how they were made, as `extract` leaves them for `test`."""
 
 import json
 import platform
@@ -10,7 +10,7 @@ from typing import Any
 
 from neurosru.errors import InputError
 from neurosru.files import Arrays, file_hash, read_arrays, write_arrays, write_json
-from neurosru.profiles import Sequences
+from neurosru.profiles import Profiles
 from neurosru.results.folder import read_result_table
 from neurosru.tables.profile_tables import read_sequences, write_sequences
 from neurosru.tables.text_table import write_table
@@ -22,13 +22,13 @@ _PER_TRACT = ("centres", "points", "labels")
 
 @dataclass(frozen=True)
 class Source:
-    """Sequences and, where they came from images, the extraction's pictures and record.
+    """Profiles and, where they came from images, the extraction's pictures and record.
 
     ``record`` holds ``settings``, ``versions``, ``inputs``, ``methods``, ``notes`` and ``tracts``, whose
     order numbers the arrays of ``anatomy``.
     """
 
-    sequences: Sequences
+    sequences: Profiles
     record: dict[str, Any] = field(default_factory=dict)
     anatomy: Arrays = field(default_factory=dict)
 

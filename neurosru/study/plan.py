@@ -9,7 +9,7 @@ from neurosru.design.matrices import Design, make_design
 from neurosru.design.relabellings import MAX_RESAMPLES, Relabellings
 from neurosru.design.sample import Sample
 from neurosru.errors import InputError
-from neurosru.profiles import Sequences
+from neurosru.profiles import Profiles
 from neurosru.stats.inputs import check_size
 from neurosru.text import listing
 
@@ -90,7 +90,7 @@ def check_resamples(permutations: int, tracts: int) -> None:
 
 
 def make_plan(
-    sequences: Sequences, sample: Sample, scans: dict[str, str], permutations: int, seed: int
+    sequences: Profiles, sample: Sample, scans: dict[str, str], permutations: int, seed: int
 ) -> Plan:
     """``scans`` gives the subject table's ID for each ID of ``sequences`` that it has."""
     check_resamples(permutations, len(sequences.tracts))

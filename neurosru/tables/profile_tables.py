@@ -10,7 +10,7 @@ from neurosru.errors import InputError
 from neurosru.geometry.gaps import fill_gaps, gap_fault
 from neurosru.geometry.spd import is_spd
 from neurosru.geometry.tensors import to_components
-from neurosru.profiles import Sequences, Tract
+from neurosru.profiles import Profiles, Tract
 from neurosru.tables.long_table import LongTable, read_long_table
 from neurosru.tables.rebuilding import TENSOR, UNITS, rebuild_eigenvalues, stack_tensors, unit_powers
 from neurosru.tables.text_table import write_table
@@ -19,7 +19,7 @@ from neurosru.text import listing
 QC_COLUMNS = ["subject", "tract", "included", "reason", "nodes_filled"]
 
 
-def read_sequences(path: str | Path, tracts: Sequence[str] | None = None) -> Sequences:
+def read_sequences(path: str | Path, tracts: Sequence[str] | None = None) -> Profiles:
     """Read a table with one row per subject, tract and node, in mm²/s whatever its unit.
 
     A node is missing if its row is absent, incomplete or all zeros. Short gaps are filled from the subject's
@@ -57,7 +57,7 @@ def read_sequences(path: str | Path, tracts: Sequence[str] | None = None) -> Seq
     for name, rows in zip(table.tracts, _rows_by_tract(table), strict=True):
         found[name], records = _assemble(table, name, rows, tensors[rows])
         qc.extend(records)
-    return Sequences(found, pd.DataFrame(qc, columns=QC_COLUMNS), oriented, tuple(notes))
+    return Profiles(found, pd.DataFrame(qc, columns=QC_COLUMNS), oriented, tuple(notes))
 
 
 def _rows_by_tract(table: LongTable) -> list[np.ndarray]:
@@ -130,7 +130,7 @@ def _assemble(
     return tract, [(subject, name, not reason, reason, count) for subject, reason, count in records]
 
 
-def write_sequences(path: Path, sequences: Sequences) -> None:
+def write_sequences(path: Path, sequences: Profiles) -> None:
     """Write tensors.tsv, from which `read_sequences` gives back the same tensors to the last bit."""
     frames = [
         pd.DataFrame(to_components(tract.tensors).reshape(-1, 6), columns=TENSOR).assign(

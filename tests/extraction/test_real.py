@@ -24,7 +24,7 @@ def head(data):
 
 @pytest.fixture(scope="module")
 def run(head, tmp_path_factory):
-    """Sequences as (subjects, left and right, nodes, 3, 3)."""
+    """Profiles as (subjects, left and right, nodes, 3, 3)."""
 
     def run(names, tracts="nii.gz", **options):
         files = {side: str(head / f"tracts/cst_{side}.{tracts}") for side in "lr"}

@@ -7,7 +7,7 @@ import pytest
 from neurosru import InputError, align, cramer_test, read_sequences, spdsru_test
 from neurosru.design.sample import Sample
 from neurosru.parallel import Executor
-from neurosru.profiles import Sequences, Tract
+from neurosru.profiles import Profiles, Tract
 from neurosru.study.analysis import analyse, tabulate
 from neurosru.study.plan import copies, make_plan
 from pipelines.simulator import RADIAL, Scenario, simulate
@@ -24,7 +24,7 @@ def planned(cohorts, missing=(), permutations=199, seed=0, **changes):
         qc += [(i, f"t{k}", kept, "" if kept else "empty map") for i, kept in zip(ids, here, strict=True)]
     left_out = pd.DataFrame(columns=["subject", "group", "reason"])
     sample = Sample(tuple(ids), ("A", "B"), np.arange(n) < n_a, pd.DataFrame(index=ids), None, None, left_out)
-    sequences = Sequences(tracts, pd.DataFrame(qc, columns=["subject", "tract", "included", "reason"]))
+    sequences = Profiles(tracts, pd.DataFrame(qc, columns=["subject", "tract", "included", "reason"]))
     return make_plan(sequences, replace(sample, **changes), {i: i for i in ids}, permutations, seed)
 
 
