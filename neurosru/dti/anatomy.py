@@ -7,7 +7,7 @@ from nibabel.affines import from_matvec
 from scipy import ndimage
 
 from neurosru.dti.cloud import load_cloud, weighted_quantile
-from neurosru.dti.sections import Cut
+from neurosru.dti.sections import ScanTract
 from neurosru.dti.voxels import Scan, read_picture, typical_value
 from neurosru.files import Arrays
 from neurosru.images.grid import Grid
@@ -17,7 +17,7 @@ MAX_POINTS = 4000
 _MAX_SIDE = 64
 
 
-def tract_points(cut: Cut, grid: Grid, span: np.ndarray, nodes: int) -> tuple[np.ndarray, np.ndarray]:
+def tract_points(cut: ScanTract, grid: Grid, span: np.ndarray, nodes: int) -> tuple[np.ndarray, np.ndarray]:
     """World positions of some of the tract's main cells, and the node that each belongs to."""
     cloud = cut.cloud or load_cloud(cut.file, grid)
     labels = np.floor((cut.course.locate(cloud.points)[0] - span[0]) / np.ptp(span) * nodes).astype(int)

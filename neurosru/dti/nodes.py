@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from neurosru.dti.course import Course
+from neurosru.dti.axis import TractAxis
 from neurosru.files import Arrays
 from neurosru.geometry.spd import expm
 from neurosru.geometry.tensors import from_components
@@ -42,7 +42,7 @@ class Placement:
     spans: np.ndarray
 
 
-def place(sections: Sequence[Arrays], courses: Sequence[Course], heads: np.ndarray | None) -> Placement:
+def place(sections: Sequence[Arrays], courses: Sequence[TractAxis], heads: np.ndarray | None) -> Placement:
     """Match the subjects' tracts, without their group labels.
 
     Maps that differ in length may belong to heads of different size, or may have stopped early at either
@@ -128,7 +128,7 @@ def _node_logs(
     return from_components(np.where(missing, 0, logs / np.where(missing, 1, usable))), missing[:, 0]
 
 
-def _landmarks(courses: Sequence[Course], heads: np.ndarray) -> np.ndarray:
+def _landmarks(courses: Sequence[TractAxis], heads: np.ndarray) -> np.ndarray:
     """Each subject's position along its tract of one point that is fixed in the head."""
     points = heads[:, :3]
     if courses[0].line is not None:

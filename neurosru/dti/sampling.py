@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.sparse import coo_array, csr_array
 
+from neurosru.dti.axis import TractAxis
 from neurosru.dti.cloud import MAX_CELLS, Cloud, weighted_quantile
-from neurosru.dti.course import Course
 from neurosru.images.grid import Grid
 from neurosru.images.transforms.pointmaps import PointMap, with_jacobians
 
@@ -51,7 +51,7 @@ class Sampling:
     jacobians: np.ndarray | None
 
 
-def sample(cloud: Cloud, course: Course, grid: Grid, move: PointMap | None) -> Sampling:
+def sample(cloud: Cloud, course: TractAxis, grid: Grid, move: PointMap | None) -> Sampling:
     """Share each cell of ``cloud`` among the sections and the voxels of ``grid`` that it overlaps."""
     start, end = extent(cloud, course)
     to_voxels = np.linalg.inv(grid.affine[:3, :3])
@@ -99,7 +99,7 @@ def sample(cloud: Cloud, course: Course, grid: Grid, move: PointMap | None) -> S
     )
 
 
-def extent(cloud: Cloud, course: Course) -> tuple[float, float]:
+def extent(cloud: Cloud, course: TractAxis) -> tuple[float, float]:
     """Where the tract starts and ends along its course, without thin tails and stray islands.
 
     It is the stretch over which the weight per millimetre, less a threshold, has the largest sum.
@@ -118,7 +118,7 @@ def extent(cloud: Cloud, course: Course) -> tuple[float, float]:
     return float(faces[gain[: last + 1].argmin()]), float(faces[last])
 
 
-def _located(cloud: Cloud, course: Course) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _located(cloud: Cloud, course: TractAxis) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     positions, normals = course.locate(cloud.points)
     widths = np.linalg.norm(normals @ cloud.cell, axis=1)
     return positions, normals, np.where(widths > 0, widths, np.linalg.norm(cloud.cell, axis=0).min())

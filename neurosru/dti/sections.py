@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from neurosru.dti.axis import TractAxis
 from neurosru.dti.cloud import Cloud, TractFile, load_cloud
-from neurosru.dti.course import Course
 from neurosru.dti.direction import clearly_closer, mirrored_axis, tangent_angles
 from neurosru.dti.sampling import Sampling, sample
 from neurosru.dti.voxels import Scan, Voxels, read_voxels
@@ -32,16 +32,16 @@ _SUSPECT_DEGREES = 15
 
 
 @dataclass(frozen=True)
-class Cut:
+class ScanTract:
     """One subject's tract. ``cloud`` saves reading a file that the cohort shares."""
 
     file: TractFile
-    course: Course
+    course: TractAxis
     in_template: bool
     cloud: Cloud | None = None
 
 
-def measure_scan(scan: Scan, cuts: Sequence[Cut]) -> Arrays:
+def measure_scan(scan: Scan, cuts: Sequence[ScanTract]) -> Arrays:
     """Read a subject's images once, for all its tracts; again only to diagnose a transform that fits badly.
 
     Returns
@@ -70,7 +70,7 @@ def measure_scan(scan: Scan, cuts: Sequence[Cut]) -> Arrays:
     return result
 
 
-def _measure(scan: Scan, cuts: Sequence[Cut]) -> Arrays:
+def _measure(scan: Scan, cuts: Sequence[ScanTract]) -> Arrays:
     grid = scan.images[0].grid
     move = load_transform(scan.transform, grid) if scan.transform and cuts else None
     samplings, registered = [], {}

@@ -8,8 +8,8 @@ from neurosru.dti.direction import mirrored_axis
 from neurosru.dti.sections import is_ants_or_dipy
 from neurosru.extraction.nodes import Measured
 from neurosru.extraction.options import Inputs
-from neurosru.extraction.problems import Findings
-from neurosru.extraction.scan_files import Job
+from neurosru.extraction.problems import ProblemLog
+from neurosru.extraction.scan_files import ScanFiles
 from neurosru.files import Arrays
 from neurosru.text import listing
 
@@ -24,12 +24,12 @@ _UNITS = {1.0: "mm²/s", 1e-3: "µm²/ms", 1e-6: "µm²/s", 1e3: "10⁻³ m²/s"
 
 
 def check_measurements(
-    jobs: dict[str, Job],
+    jobs: dict[str, ScanFiles],
     results: dict[str, Arrays],
     measured: dict[str, dict[str, Measured]],
     shared: set[str],
     inputs: Inputs,
-    findings: Findings,
+    findings: ProblemLog,
 ) -> None:
     """Add to ``findings``. ``measured`` is by tract, then subject; ``shared`` tracts are one file for all."""
     _check_units(jobs, results, findings)
@@ -60,7 +60,7 @@ def check_measurements(
             _check_direction(name, jobs[name], result["angles"], inputs, findings)
 
 
-def _check_units(jobs: dict[str, Job], results: dict[str, Arrays], findings: Findings) -> None:
+def _check_units(jobs: dict[str, ScanFiles], results: dict[str, Arrays], findings: ProblemLog) -> None:
     members = defaultdict(list)
     for name, result in results.items():
         if jobs[name].scan.scheme is None and np.isfinite(result["unit"]):
@@ -76,7 +76,7 @@ def _check_units(jobs: dict[str, Job], results: dict[str, Arrays], findings: Fin
         findings.note(f"The tensor images are in {next(iter(members))}, and were converted to mm²/s.")
 
 
-def _check_writers(jobs: dict[str, Job], results: dict[str, Arrays], findings: Findings) -> None:
+def _check_writers(jobs: dict[str, ScanFiles], results: dict[str, Arrays], findings: ProblemLog) -> None:
     members = defaultdict(list)
     for name, result in results.items():
         members[str(result["source"])].append(name)
@@ -101,7 +101,7 @@ def _check_writers(jobs: dict[str, Job], results: dict[str, Arrays], findings: F
             )
 
 
-def _is_no_tract(measured: Measured, job: Job) -> bool:
+def _is_no_tract(measured: Measured, job: ScanFiles) -> bool:
     """A brain mask, an FA map or a whole tractogram."""
     millilitres = measured.sections["voxels"].sum() * job.scan.images[0].grid.zooms.prod() / 1000
     return bool(millilitres > _MAX_TRACT_ML and _is_askew(measured.sections["angles"]))
@@ -111,7 +111,7 @@ def _is_askew(angles: np.ndarray) -> bool:
     return bool(len(angles) and np.median(angles[:, 0]) > _ASKEW_DEGREES)
 
 
-def _outside(tract: str, measured: Measured, job: Job) -> str:
+def _outside(tract: str, measured: Measured, job: ScanFiles) -> str:
     scan = job.scan
     if measured.cut.in_template and scan.transform:
         remedy = (
@@ -127,7 +127,9 @@ def _outside(tract: str, measured: Measured, job: Job) -> str:
     return f"{measured.outside:.0%} of {tract} ({measured.cut.file.path}) lies outside {brain}. {remedy}"
 
 
-def _check_direction(name: str, job: Job, angles: np.ndarray, inputs: Inputs, findings: Findings) -> None:
+def _check_direction(
+    name: str, job: ScanFiles, angles: np.ndarray, inputs: Inputs, findings: ProblemLog
+) -> None:
     axis = mirrored_axis(angles)
     if axis is None:
         if _is_askew(angles):

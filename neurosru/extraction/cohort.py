@@ -10,18 +10,18 @@ import numpy as np
 import pandas as pd
 
 from neurosru.dti.anatomy import background, tract_points
+from neurosru.dti.axis import choose_axes, survey
 from neurosru.dti.cloud import Cloud, EmptyTract, TractFile, load_cloud
-from neurosru.dti.course import choose_courses, survey
 from neurosru.dti.nodes import node_centres
-from neurosru.dti.sections import Cut, measure_scan
+from neurosru.dti.sections import ScanTract, measure_scan
 from neurosru.errors import InputError
 from neurosru.extraction.checks import check_measurements
 from neurosru.extraction.methods import describe
 from neurosru.extraction.nodes import Measured, TractNodes, cut_nodes
 from neurosru.extraction.options import Inputs
 from neurosru.extraction.preflight import plan_cohort
-from neurosru.extraction.problems import Findings
-from neurosru.extraction.scan_files import Job
+from neurosru.extraction.problems import ProblemLog
+from neurosru.extraction.scan_files import ScanFiles
 from neurosru.extraction.shells import Separators
 from neurosru.files import Arrays, content_key, file_hash
 from neurosru.images.grid import Grid
@@ -120,10 +120,12 @@ def _hash(path: Path) -> str:
 class _Cohort:
     """The stages of one extraction: survey the tracts, read the images, cut the nodes."""
 
-    def __init__(self, jobs: dict[str, Job], inputs: Inputs, executor: Executor, findings: Findings) -> None:
+    def __init__(
+        self, jobs: dict[str, ScanFiles], inputs: Inputs, executor: Executor, findings: ProblemLog
+    ) -> None:
         self.jobs, self.inputs, self.executor, self.findings = jobs, inputs, executor, findings
         self.hash = cache(_hash)
-        self.cuts: dict[str, dict[str, Cut]] = {name: {} for name in jobs}
+        self.cuts: dict[str, dict[str, ScanTract]] = {name: {} for name in jobs}
         self.empty: dict[str, dict[str, str]] = defaultdict(dict)
         self.shared: set[str] = set()
         self.results: dict[str, Arrays] = {}
@@ -225,11 +227,11 @@ class _Cohort:
             found = {name: surveys[key] for name, key in key_of.items() if self._sound(surveys[key], name)}
             self.empty[tract] = {name: str(each["empty"]) for name, each in found.items() if "empty" in each}
             found = {name: each for name, each in found.items() if "empty" not in each}
-            courses = choose_courses([*found.values()], posed=self._posed(tract)) if found else []
+            courses = choose_axes([*found.values()], posed=self._posed(tract)) if found else []
             for (name, each), course in zip(found.items(), courses, strict=True):
                 cloud = Cloud(*(each[field] for field in _CLOUD_FIELDS)) if "points" in each else None
                 placed = self.jobs[name].tracts[tract]
-                self.cuts[name][tract] = Cut(placed.file, course, placed.in_template, cloud)
+                self.cuts[name][tract] = ScanTract(placed.file, course, placed.in_template, cloud)
 
     def _run(self, label: str, tasks: list[partial[Arrays]], keys: Callable[[], list[str]]) -> list[Arrays]:
         reporting = [partial(_reporting, task) for task in tasks]
@@ -263,12 +265,12 @@ class _Cohort:
         return content_key("scan", *parts)
 
 
-def _scan_files(job: Job) -> list[Path]:
+def _scan_files(job: ScanFiles) -> list[Path]:
     scan = job.scan
     images = [*scan.images, *([scan.mask] if scan.mask else [])]
     transforms = scan.transform.paths if scan.transform else ()
     return [*(path for image in images for path in image.files), *job.gradient_files, *transforms]
 
 
-def _tract_files(job: Job) -> list[Path]:
+def _tract_files(job: ScanFiles) -> list[Path]:
     return [each.file.path for each in job.tracts.values() if each.file.waytotal != 0]

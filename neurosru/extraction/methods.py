@@ -5,7 +5,7 @@ from collections import defaultdict
 from neurosru.dti.nodes import RULES
 from neurosru.extraction.nodes import TractNodes
 from neurosru.extraction.options import Inputs
-from neurosru.extraction.scan_files import Job
+from neurosru.extraction.scan_files import ScanFiles
 from neurosru.files import Arrays
 from neurosru.images.streamlines import is_streamline_file
 from neurosru.text import listing
@@ -14,7 +14,7 @@ _WRITERS = {"fsl": "FSL dtifit", "mrtrix": "MRtrix", "ants": "ANTs", "dipy": "DI
 
 
 def describe(
-    jobs: dict[str, Job], results: dict[str, Arrays], nodes: dict[str, TractNodes], inputs: Inputs
+    jobs: dict[str, ScanFiles], results: dict[str, Arrays], nodes: dict[str, TractNodes], inputs: Inputs
 ) -> list[str]:
     """``results`` is by subject and ``nodes`` by tract."""
     sentences = []

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from neurosru.dti.nodes import node_tensors, place, window_share
-from neurosru.dti.sections import Cut
+from neurosru.dti.sections import ScanTract
 from neurosru.files import Arrays
 from neurosru.geometry.gaps import fill_gaps, gap_fault
 from neurosru.profiles import Tract
@@ -17,7 +17,7 @@ from neurosru.profiles import Tract
 class Measured:
     """One subject's cross-sections of one tract."""
 
-    cut: Cut
+    cut: ScanTract
     sections: Arrays
 
     @property

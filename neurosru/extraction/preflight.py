@@ -5,8 +5,8 @@ from pathlib import Path
 
 from neurosru.extraction.layouts import Finder
 from neurosru.extraction.options import Inputs
-from neurosru.extraction.problems import Findings
-from neurosru.extraction.scan_files import Job, Row, open_row
+from neurosru.extraction.problems import ProblemLog
+from neurosru.extraction.scan_files import Row, ScanFiles, open_row
 from neurosru.extraction.shells import Separators, check_shells, with_shells
 from neurosru.extraction.spaces import TractHeader, may_be_in_template
 from neurosru.tables.subjects import Subjects
@@ -17,13 +17,13 @@ MAX_TRACTS = 200
 
 def plan_cohort(
     subjects: Subjects, inputs: Inputs, separators: Separators
-) -> tuple[dict[str, Job], Findings]:
+) -> tuple[dict[str, ScanFiles], ProblemLog]:
     """The work on each subject that has a readable image, and everything found wrong on the way."""
-    findings = Findings()
+    findings = ProblemLog()
     _check_settings(subjects, inputs, findings)
     if findings.problems:
         return {}, findings
-    jobs: dict[str, Job] = {}
+    jobs: dict[str, ScanFiles] = {}
     headers: dict[Path, TractHeader] = {}
     for name, cells in subjects.table.iterrows():
         finder = Finder(subjects.path.parent, cells["subject"], cells.get("session", ""))
@@ -40,7 +40,7 @@ def plan_cohort(
     return jobs, findings
 
 
-def _check_settings(subjects: Subjects, inputs: Inputs, findings: Findings) -> None:
+def _check_settings(subjects: Subjects, inputs: Inputs, findings: ProblemLog) -> None:
     if inputs.dwi and inputs.tensor:
         findings.problem("Both --dwi and --tensor are given. Choose one.")
     if not (inputs.dwi or inputs.tensor or {"dwi", "tensor"} & set(subjects.table.columns)):
@@ -52,7 +52,7 @@ def _check_settings(subjects: Subjects, inputs: Inputs, findings: Findings) -> N
         findings.problem(f"{len(inputs.tract)} tracts are given; the limit is {MAX_TRACTS}. Give fewer.")
 
 
-def _check_spaces(tract: str, jobs: dict[str, Job], findings: Findings) -> None:
+def _check_spaces(tract: str, jobs: dict[str, ScanFiles], findings: ProblemLog) -> None:
     """A tract is read in one way for all subjects."""
     placed = {name: job.tracts[tract] for name, job in jobs.items() if tract in job.tracts}
     placed = {name: each for name, each in placed.items() if each.file.waytotal != 0}
@@ -83,7 +83,7 @@ def _check_spaces(tract: str, jobs: dict[str, Job], findings: Findings) -> None:
         )
 
 
-def _check_images(jobs: dict[str, Job], findings: Findings) -> None:
+def _check_images(jobs: dict[str, ScanFiles], findings: ProblemLog) -> None:
     users = defaultdict(list)
     for name, job in jobs.items():
         users[job.scan.images[0].path].append(name)

@@ -10,7 +10,7 @@ from neurosru.text import listing
 
 
 @dataclass
-class Findings:
+class ProblemLog:
     """Problems and notes, each told once with all the subjects it concerns."""
 
     _problems: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))

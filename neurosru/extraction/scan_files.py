@@ -10,7 +10,7 @@ from neurosru.dti.voxels import Scan
 from neurosru.errors import InputError
 from neurosru.extraction import layouts
 from neurosru.extraction.options import Inputs
-from neurosru.extraction.problems import Findings
+from neurosru.extraction.problems import ProblemLog
 from neurosru.extraction.spaces import PlacedTract, TractHeader, place_tract, presumed_reference
 from neurosru.images.gradients import Gradients, from_scheme, read_gradients
 from neurosru.images.grid import Convention
@@ -22,7 +22,7 @@ from neurosru.images.volumes import Image, open_image, stem
 
 
 @dataclass(frozen=True)
-class Job:
+class ScanFiles:
     """One subject whose image can be read.
 
     Attributes
@@ -47,7 +47,7 @@ class Row:
     finder: layouts.Finder
     cells: Mapping[str, str]
     inputs: Inputs
-    findings: Findings
+    findings: ProblemLog
 
     def path(self, role: str) -> Path | None:
         if pattern := getattr(self.inputs, role):
@@ -62,7 +62,7 @@ class Row:
         return bool(self.inputs.tensor or not (self.inputs.dwi or self.cells.get("dwi")))
 
 
-def open_row(row: Row, known: dict[Path, TractHeader]) -> Job | None:
+def open_row(row: Row, known: dict[Path, TractHeader]) -> ScanFiles | None:
     """Check every file, even once one has failed. ``known`` keeps the tracts that subjects share."""
     job = mask = None
     headers, tracts = {}, {}
@@ -83,15 +83,15 @@ def open_row(row: Row, known: dict[Path, TractHeader]) -> Job | None:
     return replace(job, tracts=tracts) if job else None
 
 
-def _open_tensors(row: Row) -> Job:
+def _open_tensors(row: Row) -> ScanFiles:
     if not (path := row.path("tensor")):
         raise InputError("the manifest gives no dwi or tensor file. Fill the cell or remove the row.")
     images, declared = open_tensors(path), row.inputs.bvec_convention
     axes = None if declared == "auto" else images[0].grid.axes(declared)
-    return Job(Scan(images, axes=axes, tensor_format=row.inputs.tensor_format))
+    return ScanFiles(Scan(images, axes=axes, tensor_format=row.inputs.tensor_format))
 
 
-def _open_dwi(row: Row) -> Job:
+def _open_dwi(row: Row) -> ScanFiles:
     paths: dict[str, Path | None] = {}
     faults: list[str] = []
     for role in ("dwi", "bval", "bvec"):
@@ -124,7 +124,7 @@ def _open_dwi(row: Row) -> Job:
         row.note(
             f"{acquisition.n_traces} trace volume(s), diffusion-weighted but without a direction, dropped."
         )
-    return Job(Scan((image,), axes=axes), acquisition, files)
+    return ScanFiles(Scan((image,), axes=axes), acquisition, files)
 
 
 def _gradients(
@@ -175,7 +175,7 @@ def _open_mask(row: Row) -> Image | None:
     return mask
 
 
-def _open_transform(row: Row, tracts: list[TractHeader], job: Job | None) -> Transform | None:
+def _open_transform(row: Row, tracts: list[TractHeader], job: ScanFiles | None) -> Transform | None:
     named = row.finder.option("template", row.inputs.template) if row.inputs.template else None
     if not (path := row.path("transform")):
         return None

@@ -7,14 +7,16 @@ from dataclasses import replace
 import numpy as np
 
 from neurosru.dti.scheme import choose_shells, same_shell
-from neurosru.extraction.problems import Findings
-from neurosru.extraction.scan_files import Job
+from neurosru.extraction.problems import ProblemLog
+from neurosru.extraction.scan_files import ScanFiles
 from neurosru.text import listing
 
 Separators = Mapping[str, Sequence] | None
 
 
-def with_shells(jobs: dict[str, Job], asked: float | None, findings: Findings) -> dict[str, Job]:
+def with_shells(
+    jobs: dict[str, ScanFiles], asked: float | None, findings: ProblemLog
+) -> dict[str, ScanFiles]:
     """The jobs, each diffusion image with the volumes to fit."""
     acquisitions = {name: job.acquisition for name, job in jobs.items() if job.acquisition}
     schemes = choose_shells([*acquisitions.values()]) if acquisitions else []
@@ -32,7 +34,7 @@ def with_shells(jobs: dict[str, Job], asked: float | None, findings: Findings) -
 
 
 def check_shells(
-    jobs: dict[str, Job], rows: Sequence[str], separators: Separators, findings: Findings
+    jobs: dict[str, ScanFiles], rows: Sequence[str], separators: Separators, findings: ProblemLog
 ) -> None:
     """``separators`` has a value for each of ``rows``."""
     members: dict[float, list[str]] = defaultdict(list)

@@ -20,7 +20,7 @@ _MAX_BENT_SHARE = 0.1
 
 
 @dataclass(frozen=True)
-class Course:
+class TractAxis:
     """``direction`` points from node 0 to the last node; ``line`` is the centreline, if one is needed."""
 
     direction: np.ndarray
@@ -38,14 +38,14 @@ class Course:
 
 
 def survey(cloud: Cloud) -> Arrays:
-    """What ``choose_courses`` needs of one tract: its covariance, its centreline and whether it bends."""
+    """What ``choose_axes`` needs of one tract: its covariance, its centreline and whether it bends."""
     offsets = cloud.points - np.average(cloud.points, axis=0, weights=cloud.weights)
     covariance = (offsets.T * cloud.weights) @ offsets / cloud.weights.sum() + cloud.cell @ cloud.cell.T / 12
     line = centreline(cloud)
     return {"covariance": covariance, "line": line, "bent": np.array(_is_bent(cloud, line, covariance))}
 
 
-def choose_courses(surveys: Sequence[Arrays], *, posed: bool) -> list[Course]:
+def choose_axes(surveys: Sequence[Arrays], *, posed: bool) -> list[TractAxis]:
     """One rule for all subjects' copies of a tract.
 
     Where ``posed``, each copy lies as its subject's head did, and the cuts turn with it.
@@ -54,19 +54,19 @@ def choose_courses(surveys: Sequence[Arrays], *, posed: bool) -> list[Course]:
         chords = np.array([each["line"][-1] - each["line"][0] for each in surveys])
         direction = _forward(_long_axis(chords.T @ chords)[0])
         return [
-            Course(direction, each["line"] if chord @ direction >= 0 else each["line"][::-1])
+            TractAxis(direction, each["line"] if chord @ direction >= 0 else each["line"][::-1])
             for each, chord in zip(surveys, chords, strict=True)
         ]
     shapes = [each["covariance"] / np.trace(each["covariance"]) for each in surveys]
     direction = _direction(np.mean(shapes, axis=0))
     common, elongation = _long_axis(np.mean(shapes, axis=0))
     if not posed or elongation < 1.5:
-        return [Course(direction)] * len(surveys)
+        return [TractAxis(direction)] * len(surveys)
     courses = []
     for shape in shapes:
         own = _long_axis(shape)[0]
         turn = Rotation.align_vectors([own if own @ common > 0 else -own], [common])[0]
-        courses.append(Course(turn.apply(direction)))
+        courses.append(TractAxis(turn.apply(direction)))
     return courses
 
 
