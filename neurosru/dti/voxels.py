@@ -19,8 +19,16 @@ TISSUE_DIFFUSIVITY = 7e-4
 """mm^2/s. Units differ by factors of 1000, so the nearest to this is the image's."""
 
 _BACKGROUND_SHARE = 0.12
+"""Of the typical unweighted signal. Noise in air is darker than this, and most tissue is brighter."""
+
 _DARKEST_TISSUE_SHARE = 0.04
-"""Of the typical unweighted signal. Between the two, a voxel is tissue if the head encloses it."""
+"""Between this and the background's share, a voxel is tissue if the head encloses it."""
+
+_LATTICE_VOXELS = 20_000
+"""A brain fills a tenth of the field of view or more, so this many hold a fair sample of it."""
+
+_MIN_DEFINITE_SHARE = 0.5
+"""About 99% of real tensors are positive definite, and under a quarter of those read in a wrong order."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +40,7 @@ class Scan:
     images : tuple of Image
         The diffusion image if there is a ``scheme``, or else what ``open_tensors`` gave.
     axes : (3, 3) ndarray, optional
-        From the bvecs' axes to the world's. A tensor image has it only where the user declared them.
+        From the axes of the bvecs or tensors to the world's. For tensors, only if they were declared.
     """
 
     images: tuple[Image, ...]
@@ -61,6 +69,10 @@ class Voxels:
         The input's unit in mm^2/s.
     source : str
         "dwi", or the format of the tensor image.
+    noise : float
+        The fit's residuals as a share of the unweighted signal, over the whole brain; NaN without a fit.
+    n_runs : int
+        How many runs of different brightness the diffusion image joins.
     """
 
     tensors: np.ndarray
@@ -69,32 +81,45 @@ class Voxels:
     axes: np.ndarray
     unit: float
     source: str
+    noise: float = np.nan
+    n_runs: int = 1
 
 
 def read_voxels(scan: Scan, voxels: np.ndarray) -> Voxels:
     """Tensors at ``(voxels, 3)`` indices. A diffusion image is held one volume at a time."""
     index = tuple(voxels.T)
-    if scan.scheme is None:
-        volume = read_tensors(scan.images, scan.tensor_format)
-        with np.errstate(invalid="ignore"):
-            picture = volume.components[..., [volume.order.index(2 * axis) for axis in "xyz"]].sum(axis=-1)
-        brain = _mask(scan.mask, scan.images[0].grid) if scan.mask else np.nan_to_num(picture) != 0
-        unit = _unit(picture[index], picture)
-        axes = scan.images[0].grid.axes(volume.convention)
-        if scan.axes is not None and volume.convention == "fsl":
-            axes = scan.axes
-        with np.errstate(invalid="ignore"):
-            tensors = axes @ from_components(volume.components[index], volume.order) @ axes.T * unit
-        _require_definite(tensors[brain[index]], scan.images[0], volume.order)
-        return Voxels(tensors, brain, picture, axes, unit, volume.format)
+    return _fitted(scan, scan.scheme, index) if scan.scheme else _ready_made(scan, index)
 
-    from neurosru.dti.fit import fit_tensors  # importing DIPY takes a second that tensor images need not
+
+def _ready_made(scan: Scan, index: tuple[np.ndarray, ...]) -> Voxels:
+    volume, grid = read_tensors(scan.images, scan.tensor_format), scan.images[0].grid
+    axes = grid.axes(volume.convention) if scan.axes is None else scan.axes
+    with np.errstate(invalid="ignore"):
+        picture = volume.components[..., [volume.order.index(2 * axis) for axis in "xyz"]].sum(axis=-1)
+        unit = _unit(picture[index], picture)
+        tensors = axes @ from_components(volume.components[index], volume.order) @ axes.T * unit
+    brain = _mask(scan.mask, grid) if scan.mask else np.nan_to_num(picture) != 0
+    _require_definite(tensors[brain[index]], scan.images[0], volume.order)
+    return Voxels(tensors, brain, picture, axes, unit, volume.format)
+
+
+def _fitted(scan: Scan, scheme: Scheme, index: tuple[np.ndarray, ...]) -> Voxels:
+    # Importing DIPY takes a second that tensor images need not spend.
+    from neurosru.dti.fit import fit_tensors
+    from neurosru.dti.signal import find_runs, relative_noise, tissue_sample
 
     assert scan.axes is not None
-    signal, picture = _signal(scan.images[0], scan.scheme, index)
-    brain = _mask(scan.mask, scan.images[0].grid) if scan.mask else _head(picture)
+    image, wanted = scan.images[0], len(index[0])
+    index = tuple(np.concatenate([np.array(index), _lattice(image.grid)], axis=1))
+    signal, picture = _signal(image, scheme, index)
+    brain = _mask(scan.mask, image.grid) if scan.mask else _head(picture)
     signal[~brain[index]] = np.nan
-    return Voxels(fit_tensors(signal, scan.scheme), brain, picture, scan.axes, 1.0, "dwi")
+    tissue = tissue_sample(signal[wanted:], scheme)
+    runs = find_runs(tissue, scheme, image.path)
+    scheme = scheme.subset(runs.used)
+    tensors = fit_tensors(runs.levelled(signal[:wanted]), scheme)
+    noise = relative_noise(runs.levelled(tissue), scheme)
+    return Voxels(tensors, brain, picture, scan.axes, 1.0, "dwi", noise, runs.count)
 
 
 def read_picture(scan: Scan) -> np.ndarray:
@@ -112,6 +137,13 @@ def typical_value(picture: np.ndarray) -> float:
     """The mean of an image weighted by itself, which the background hardly lowers."""
     values = picture[(picture > 0) & np.isfinite(picture)].astype(float)
     return float(values @ values / values.sum()) if len(values) else 0.0
+
+
+def _lattice(grid: Grid) -> np.ndarray:
+    """``(3, voxels)`` indices that cover the grid evenly."""
+    step = np.cbrt(np.prod(grid.shape) / _LATTICE_VOXELS).clip(1)
+    lines = [np.arange(0, size - 0.5, step).round().astype(int) for size in grid.shape]
+    return np.reshape(np.meshgrid(*lines, indexing="ij"), (3, -1))
 
 
 def _signal(image: Image, scheme: Scheme, index: tuple[np.ndarray, ...]) -> tuple[np.ndarray, np.ndarray]:
@@ -151,7 +183,7 @@ def _mask(image: Image, grid: Grid) -> np.ndarray:
 def _require_definite(tensors: np.ndarray, image: Image, order: tuple[str, ...]) -> None:
     """The order that fits the whole image best may still not be the file's."""
     present = tensors[np.isfinite(tensors).all(axis=(1, 2)) & tensors.any(axis=(1, 2))]
-    if len(present) and (share := is_spd(present).mean()) < 0.5:
+    if len(present) and (share := is_spd(present).mean()) < _MIN_DEFINITE_SHARE:
         raise InputError(
             f"{image.path}: only {share:.0%} of the tracts' voxels are positive definite in the component "
             f"order {' '.join(order)}, and no other known order fits. Give the tensor image as dtifit, "

@@ -8,8 +8,11 @@ from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
 
+from nibabel import aff2axcodes
+
 from neurosru.errors import InputError
 from neurosru.images.gradients import read_numbers
+from neurosru.images.grid import Grid
 from neurosru.images.volumes import stem
 from neurosru.text import listing
 
@@ -98,8 +101,9 @@ def _first_file(paths: Iterable[Path]) -> Path | None:
     return next((path for path in paths if os.path.isfile(path)), None)  # noqa: PTH113
 
 
-def is_qsiprep(path: Path) -> bool:
-    return bool(_QSIPREP.search(path.name))
+def is_qsiprep(bvec: Path, grid: Grid) -> bool:
+    """Clinica and others use the same names, but only QSIPrep stores every image as LPS."""
+    return bool(_QSIPREP.search(bvec.name)) and aff2axcodes(grid.affine) == ("L", "P", "S")
 
 
 def gradients_beside(dwi: Path, role: str) -> Path | None:

@@ -109,7 +109,7 @@ def _open_dwi(row: Row) -> ScanFiles:
     convention: Convention = gradients.convention
     if declared != "auto":
         convention = declared
-    elif convention == "fsl" and layouts.is_qsiprep(files[-1]):
+    elif convention == "fsl" and layouts.is_qsiprep(files[-1], image.grid):
         convention = "voxel"
         row.note("QSIPrep's bvecs were read along the voxel axes, without FSL's flip.")
     source = (*files, image.path)[0]
@@ -120,6 +120,8 @@ def _open_dwi(row: Row) -> ScanFiles:
         )
     axes = image.grid.axes(convention)
     acquisition = split_shells(gradients, axes, source)
+    if acquisition.coded_in_lengths:
+        row.note("the directions differ in length, so each b-value was multiplied by its squared length.")
     if acquisition.n_traces:
         row.note(
             f"{acquisition.n_traces} trace volume(s), diffusion-weighted but without a direction, dropped."
@@ -136,7 +138,7 @@ def _gradients(
     bval = bval or layouts.gradients_beside(image.path, "bval")
     bvec = bvec or layouts.gradients_beside(image.path, "bvec")
     if bvec is None:
-        raise InputError(f"no bvec file lies beside {image.path}. Give it in a bvec column or with --bvec.")
+        raise InputError(f"no bvec file lies beside {image.path}. Give it in a bvec column or with `bvec`.")
     if declared == "auto":
         bvec = layouts.preferred_bvec(bvec)
     return read_gradients(bval, bvec), (bval, bvec) if bval else (bvec,)

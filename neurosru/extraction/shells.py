@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from neurosru.dti.scheme import choose_shells, same_shell
+from neurosru.dti.scheme import choose_shells, same_shell, scheme_at
 from neurosru.extraction.problems import ProblemLog
 from neurosru.extraction.scan_files import ScanFiles
 from neurosru.text import listing
@@ -23,9 +23,12 @@ def with_shells(
     jobs = dict(jobs)
     for (name, acquisition), scheme in zip(acquisitions.items(), schemes, strict=True):
         shells = listing(f"{round(shell.b, -1):.0f}" for shell in acquisition.shells)
-        chosen = acquisition.shell_at(asked) if asked else scheme
+        chosen = scheme_at(acquisition.shells, asked) if asked else scheme
         if chosen is None:
-            findings.problem(f"no shell at b = {asked:g}, only at {shells}. Change --shell.", name)
+            others = f"only at {shells}. Change" if shells else "nor at any other. Leave out"
+            findings.problem(f"no shell at b = {asked:g}, {others} `shell`.", name)
+        elif chosen is acquisition.pooled:
+            findings.note(f"the b-values are not in shells, so {chosen.description} are fitted.", name)
         elif len(acquisition.shells) > 1:
             b = round(chosen.b, -1)
             findings.note(f"of the shells at b = {shells}, only b = {b:.0f} s/mm² is fitted.", name)
@@ -58,5 +61,5 @@ def check_shells(
             return
     findings.problem(
         f"Subjects have different shells: {sets}. Tensors depend on the b-value, so keep one protocol, or "
-        "give `neurosru run` a column that separates them with --blocks or --covariates."
+        "name a column that separates them in `blocks` or `covariates`."
     )

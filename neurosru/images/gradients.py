@@ -11,6 +11,8 @@ from neurosru.images.grid import Convention
 from neurosru.images.volumes import reading
 
 MAX_TEXT_BYTES = 2**20
+"""Room for a table of over ten thousand volumes."""
+
 MAX_B = 100_000
 """s/mm^2. Above any scanner's, and far below a b-value in s/m^2."""
 
@@ -50,9 +52,9 @@ def read_numbers(path: Path, kind: str) -> np.ndarray:
 
 
 def read_gradients(bval: Path | None, bvec: Path) -> Gradients:
-    """Read 3×N or N×3 directions with their b-values, or an N×4 table, which needs no ``bval``."""
+    """Read 3×N or N×3 directions with their b-values, or a table of rows x y z b, which needs no ``bval``."""
     table = read_numbers(bvec, "a table of gradient directions")
-    if table.shape[1] == 4 and len(table) != 3:
+    if table.shape[1] in (4, 5) and len(table) > 3:
         # TractoR's .dirs is FSL's bvec with the b-values appended.
         return from_scheme(table, bvec, "fsl" if bvec.suffix == ".dirs" else "world")
     if 3 not in table.shape:
@@ -61,7 +63,7 @@ def read_gradients(bval: Path | None, bvec: Path) -> Gradients:
             "Check that bval and bvec are not swapped."
         )
     if bval is None:
-        raise InputError(f"No b-values were found for {bvec}. Give them in a bval column or with --bval.")
+        raise InputError(f"No b-values were found for {bvec}. Give them in a bval column or with `bval`.")
     bvals = read_numbers(bval, "a list of b-values")
     if 1 not in bvals.shape:
         raise InputError(
@@ -78,8 +80,13 @@ def read_gradients(bval: Path | None, bvec: Path) -> Gradients:
 
 
 def from_scheme(scheme: np.ndarray, source: Path, convention: Convention = "world") -> Gradients:
-    """The table whose ``(volumes, 4)`` rows are x, y, z and b."""
-    bvals, bvecs = scheme[:, -1], scheme[:, :3]
+    """The table whose rows are x, y, z and b. Like MRtrix, it ignores any further columns."""
+    if scheme.shape[1] < 4:
+        raise InputError(
+            f"{source} has {scheme.shape[1]} numbers for each volume, but x, y, z and b are four. Give the "
+            "table with `bval` and `bvec`."
+        )
+    bvals, bvecs = scheme[:, 3], scheme[:, :3]
     bad = np.flatnonzero(~np.isfinite(bvals) | (bvals < 0) | (bvals > MAX_B))
     if len(bad):
         raise InputError(

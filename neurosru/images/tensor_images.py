@@ -15,9 +15,20 @@ _MRTRIX = ("xx", "yy", "zz", "xy", "xz", "yz")
 _ORDERS = {"fsl": COMPONENTS, "mrtrix": _MRTRIX, "dipy": LOWER_TRIANGLE_ORDER, "ants": LOWER_TRIANGLE_ORDER}
 _CONVENTIONS: dict[str, Convention] = {"fsl": "fsl", "mrtrix": "world", "dipy": "fsl", "ants": "voxel"}
 _SYMMETRIC_MATRIX = 1005
+"""NIfTI's intent code."""
+
 _FSL_DESCRIPTION = re.compile(r"FSL|\d+\.\d+")
+"""FSL's programs sign an image with their name or, in later releases, with a version number alone."""
+
 _EIGEN_NAME = re.compile(r"(.*)[LV][123](\.nii(?:\.gz)?)")
 _SAMPLE = 20_000
+"""Voxels. Enough to know a share to 1%."""
+
+_NEARLY_AS_DEFINITE = 0.8
+"""A wrong order leaves under a quarter as many voxels positive definite as the right one, in a brain."""
+
+_SAME_AFFINE_MM = 0.01
+"""Above the rounding of a header, and far below any voxel."""
 
 
 @dataclass(frozen=True)
@@ -66,7 +77,7 @@ def _open_eigensystem(paths: list[Path]) -> tuple[Image, ...]:
     for image, volumes in zip(images, (1, 1, 1, 3, 3, 3), strict=True):
         grid = images[0].grid
         if (image.grid.shape, image.n_volumes) != (grid.shape, volumes) or not np.allclose(
-            image.grid.affine, grid.affine, atol=0.01
+            image.grid.affine, grid.affine, atol=_SAME_AFFINE_MM
         ):
             raise InputError(
                 f"{image.path} has the shape {image.shape}, but should have {volumes} volume(s) on the grid "
@@ -99,16 +110,24 @@ def read_tensors(images: tuple[Image, ...], declared: str = "auto") -> TensorVol
     shares = _definite_shares(components)
     best = max(shares, key=shares.__getitem__)
     for name, order in candidates:
-        if shares[order] >= 0.8 * shares[best]:
+        if shares[order] >= _NEARLY_AS_DEFINITE * shares[best]:
             return TensorVolume(components, order, name)
     name, order = candidates[0]
-    fitting = " or ".join(each for each in _ORDERS if _ORDERS[each] == best)
+    fitting = " or ".join(f'`tensor_format="{each}"`' for each in _ORDERS if _ORDERS[each] == best)
     raise InputError(
         f"{image.path}: in {name}'s component order ({' '.join(order)}), which "
-        f"{'its header suggests' if declared == 'auto' else '--tensor-format sets'}, {shares[order]:.0%} "
+        f"{'its header suggests' if declared == 'auto' else '`tensor_format` sets'}, {shares[order]:.0%} "
         f"of its voxels are positive definite; in the order {' '.join(best)}, {shares[best]:.0%} are. Give "
-        f"the file as it was first written, or --tensor-format {fitting} if it has that program's axes too."
+        f"the file as it was first written, or {fitting} if it has that program's axes too."
     )
+
+
+def stated_format(images: tuple[Image, ...], declared: str) -> str | None:
+    """The format of what ``open_tensors`` opened, if it is known without reading the voxels."""
+    if declared != "auto":
+        return declared
+    formats = ["fsl"] if len(images) == 6 else _supported_formats(images[0])
+    return formats[0] if len(formats) == 1 else None
 
 
 def _supported_formats(image: Image) -> list[str]:

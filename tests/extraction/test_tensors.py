@@ -77,7 +77,7 @@ def test_an_order_that_contradicts_header_or_option_is_refused(tmp_path):
         ph.extracted(tmp_path, "a", tensor=TENSOR)
     assert_true_tensors(tmp_path, "a", tensor_format="fsl")
     write(tmp_path / "b", "mrtrix")
-    with pytest.raises(InputError, match="--tensor-format mrtrix"):
+    with pytest.raises(InputError, match='`tensor_format="mrtrix"`'):
         ph.extracted(tmp_path, "b", tensor=TENSOR, tensor_format="fsl")
 
 
