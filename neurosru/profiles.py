@@ -38,6 +38,21 @@ class Volume:
 
 
 @dataclass(frozen=True)
+class NodeLabels:
+    """The nodes (``labels``, from 0) of some ``(n, 3)`` voxels of a grid."""
+
+    shape: tuple[int, ...]
+    affine: np.ndarray
+    voxels: np.ndarray
+    labels: np.ndarray
+
+    def volume(self) -> Volume:
+        image = np.zeros(self.shape, np.int16)
+        image[tuple(self.voxels.T)] = self.labels + 1
+        return Volume(image, self.affine)
+
+
+@dataclass(frozen=True)
 class Anatomy:
     """Where a tract lies, in the world millimetres of the template or of one subject.
 
@@ -137,3 +152,4 @@ class Profiles:
     scans: pd.DataFrame = field(default_factory=pd.DataFrame)
     background: Volume | None = None
     provenance: Provenance = field(default_factory=Provenance)
+    node_labels: dict[str, dict[str, NodeLabels]] = field(default_factory=dict)

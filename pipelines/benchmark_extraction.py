@@ -16,9 +16,6 @@ import numpy as np
 from nibabel.affines import apply_affine, from_matvec
 
 from neurosru.extraction.cohort import extract
-from neurosru.extraction.options import Inputs
-from neurosru.parallel import Executor
-from neurosru.tables.subjects import read_subjects
 
 SHAPE = (112, 112, 60)
 DIRECTIONS = 64
@@ -71,8 +68,7 @@ def _read(folder: Path) -> object:
 
 
 def _extract(folder: Path) -> object:
-    inputs = Inputs(tract={name: str(folder / f"{name}.nii.gz") for name in _SIDES})
-    return extract(read_subjects(folder / "manifest.tsv"), inputs, Executor())
+    return extract(folder / "manifest.tsv", {name: folder / f"{name}.nii.gz" for name in _SIDES})
 
 
 def _timed(task: Callable[[Path], object], folder: Path) -> tuple[float, float]:

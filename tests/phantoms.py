@@ -7,8 +7,9 @@ from nibabel.affines import apply_affine, from_matvec
 from nibabel.orientations import axcodes2ornt, io_orientation, ornt_transform
 from scipy.spatial.transform import Rotation
 
-from neurosru.extraction.cohort import extract
+from neurosru.extraction.cohort import extract_cohort
 from neurosru.extraction.options import Inputs
+from neurosru.extraction.preflight import open_cohort
 from neurosru.geometry.spd import logm
 from neurosru.parallel import Executor
 from neurosru.tables.subjects import read_subjects
@@ -201,12 +202,21 @@ def inputs(**options):
     return Inputs(**{"tract": {"T": "{subject}/tract.nii.gz"}, "nodes": 24, **source, **options})
 
 
+def extract(subjects, inputs, executor, separators=None):
+    return extract_cohort(open_cohort(subjects, inputs, separators), executor)
+
+
+def check_images(subjects, inputs, separators=None):
+    cohort = open_cohort(subjects, inputs, separators)
+    return cohort.problems, cohort.notes
+
+
 def extracted(folder, names, separators=None, **options):
     return extract(manifest(folder, names), inputs(**options), Executor(), separators=separators)
 
 
 def sequences(folder, names, **options):
-    return extracted(folder, names, **options).sequences.tracts["T"].tensors
+    return extracted(folder, names, **options).tracts["T"].tensors
 
 
 def distance(first, second):

@@ -1,39 +1,81 @@
-"""What the report needs to draw a tract inside its brain."""
+"""Where a tract's nodes lie: points and a brain for the report to draw, and images of node numbers."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from nibabel.affines import from_matvec
 from scipy import ndimage
 
-from neurosru.dti.cloud import load_cloud, weighted_quantile
-from neurosru.dti.sections import ScanTract
+from neurosru.dti.cloud import EmptyTract, weighted_quantile
+from neurosru.dti.measurement import ScanTract
+from neurosru.dti.sampling import sample
 from neurosru.dti.voxels import Scan, read_picture, typical_value
-from neurosru.files import Arrays
 from neurosru.images.grid import Grid
 from neurosru.images.transforms.registration import load_transform
+from neurosru.profiles import Anatomy, NodeLabels, Volume
 
 MAX_POINTS = 4000
 _MAX_SIDE = 64
+_MAIN_SHARE = 0.1
+"""Of a map's typical value. Fainter cells would hide the tract's body in a drawing."""
+
+_MIN_COVER = 1 / 3
+"""The share of a voxel that a tract must cover for the voxel to get a label."""
 
 
-def tract_points(cut: ScanTract, grid: Grid, span: np.ndarray, nodes: int) -> tuple[np.ndarray, np.ndarray]:
-    """World positions of some of the tract's main cells, and the node that each belongs to."""
-    cloud = cut.cloud or load_cloud(cut.file, grid)
-    labels = np.floor((cut.course.locate(cloud.points)[0] - span[0]) / np.ptp(span) * nodes).astype(int)
-    main = cloud.weights >= 0.1 * weighted_quantile(cloud.weights, cloud.weights, 0.5)
-    chosen = np.flatnonzero(main & (labels >= 0) & (labels < nodes))
-    chosen = np.sort(np.random.default_rng(0).permutation(chosen)[:MAX_POINTS])
-    return cloud.points[chosen].astype(np.float32), labels[chosen]
+def tract_anatomy(
+    tract: ScanTract, scan: Scan, centres: np.ndarray, bounds: np.ndarray, canvas: Grid | None
+) -> Anatomy:
+    """Some of a tract's main cells with their nodes and, given a ``canvas``, all cells' nodes on that grid.
+
+    ``bounds`` are the ``(nodes + 1,)`` positions along the tract at which the nodes start and end.
+    """
+    cloud = tract.load(scan.images[0].grid)
+    labels = _node_of(tract.axis.locate(cloud.points)[0], bounds)
+    cloud, labels = cloud.subset(labels >= 0), labels[labels >= 0]
+    main = cloud.weights >= _MAIN_SHARE * weighted_quantile(cloud.weights, cloud.weights, 0.5)
+    chosen = np.sort(np.random.default_rng(0).permutation(np.flatnonzero(main))[:MAX_POINTS])
+    image = None
+    if canvas:
+        indices = canvas.to_voxels(cloud.points)
+        seen = canvas.contains(indices)
+        voxels = np.floor(indices[seen] + 0.5).astype(int)
+        image = NodeLabels(canvas.shape, canvas.affine, voxels, labels[seen]).volume()
+    return Anatomy(centres, cloud.points[chosen].astype(np.float32), labels[chosen], image)
 
 
-def background(scan: Scan, in_template: bool, around: Sequence[np.ndarray]) -> Arrays:
+def label_nodes(scan: Scan, tracts: Sequence[ScanTract], bounds: Sequence[np.ndarray]) -> list[NodeLabels]:
+    """For each tract, the node of each voxel that it covers on the scan's own grid."""
+    grid = scan.images[0].grid
+    carried = any(tract.in_template for tract in tracts)
+    move = load_transform(scan.transform, grid) if carried and scan.transform else None
+    results = []
+    for tract, its_bounds in zip(tracts, bounds, strict=True):
+        cloud = tract.load(grid)
+        mask = replace(cloud, weights=np.ones(len(cloud.points)))
+        sampling = sample(mask, tract.axis, grid, move if tract.in_template else None)
+        cover = sampling.weights.sum(axis=0)
+        middles = (sampling.edges[:-1] + sampling.edges[1:]) / 2
+        labels = _node_of(middles @ sampling.weights / cover, its_bounds)
+        kept = (labels >= 0) & (cover >= _MIN_COVER * cover.max(initial=0))
+        results.append(NodeLabels(grid.shape, grid.affine, sampling.voxels[kept], labels[kept]))
+    return results
+
+
+def _node_of(positions: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+    """-1 beyond the ends."""
+    labels = np.searchsorted(bounds, positions, side="right") - 1
+    return np.where(labels < len(bounds) - 1, labels, -1)
+
+
+def background(scan: Scan, in_template: bool, around: Sequence[np.ndarray]) -> Volume:
     """A coarse picture of one subject's brain, RAS-ordered, in the space of the points ``around``."""
     grid = scan.images[0].grid
     picture = read_picture(scan)
     brain = picture > 0 if scan.mask else _main_body(picture > 0.25 * typical_value(picture), grid)
     if not brain.any():
-        return {}
+        raise EmptyTract("the image shows no brain")
     picture = (picture * brain / np.quantile(picture[brain], 0.98)).clip(0, 1)
     move = load_transform(scan.transform, grid) if in_template and scan.transform else np.asarray
     points = np.concatenate(around)
@@ -49,7 +91,7 @@ def background(scan: Scan, in_template: bool, around: Sequence[np.ndarray]) -> A
         values = ndimage.map_coordinates(picture, indices.T, order=1)
         shown = np.concatenate([world[values > 0], points])
         box = np.stack([shown.min(axis=0) - step, shown.max(axis=0) + step])
-    return {"background": values.reshape(canvas.shape).astype(np.float32), "background_affine": canvas.affine}
+    return Volume(values.reshape(canvas.shape).astype(np.float32), canvas.affine)
 
 
 def _main_body(head: np.ndarray, grid: Grid) -> np.ndarray:

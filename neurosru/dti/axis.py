@@ -8,7 +8,6 @@ from scipy.spatial.transform import Rotation
 
 from neurosru.dti.centreline import centreline, locate
 from neurosru.dti.cloud import Cloud
-from neurosru.files import Arrays
 
 _ENDS = (("left", "right"), ("posterior", "anterior"), ("inferior", "superior"))
 _MAX_TILT = np.radians(35)
@@ -17,6 +16,12 @@ _MAX_TILT = np.radians(35)
 _MAX_BEND = np.radians(60)
 _MAX_BENT_SHARE = 0.1
 """A tract with more of its length bent farther than that from its direction is cut along its centreline."""
+
+_MIN_ELONGATION = 1.5
+"""A shape that is not this much longer than wide has no long axis to speak of."""
+
+_MIN_LENGTH_IN_RADII = 5.5
+"""The centreline of a ball, however it curls, is about four times the ball's root-mean-square radius."""
 
 
 @dataclass(frozen=True)
@@ -37,37 +42,45 @@ class TractAxis:
         return _ENDS[np.abs(self.direction).argmax()]
 
 
-def survey(cloud: Cloud) -> Arrays:
-    """What ``choose_axes`` needs of one tract: its covariance, its centreline and whether it bends."""
+@dataclass(frozen=True)
+class TractShape:
+    """One copy of a tract: the ``covariance`` of its cells, its centreline and whether it bends."""
+
+    covariance: np.ndarray
+    line: np.ndarray
+    bent: bool
+
+
+def shape_of(cloud: Cloud) -> TractShape:
     offsets = cloud.points - np.average(cloud.points, axis=0, weights=cloud.weights)
     covariance = (offsets.T * cloud.weights) @ offsets / cloud.weights.sum() + cloud.cell @ cloud.cell.T / 12
     line = centreline(cloud)
-    return {"covariance": covariance, "line": line, "bent": np.array(_is_bent(cloud, line, covariance))}
+    return TractShape(covariance, line, _is_bent(cloud, line, covariance))
 
 
-def choose_axes(surveys: Sequence[Arrays], *, posed: bool) -> list[TractAxis]:
+def choose_axes(copies: Sequence[TractShape], *, posed: bool) -> list[TractAxis]:
     """One rule for all subjects' copies of a tract.
 
     Where ``posed``, each copy lies as its subject's head did, and the cuts turn with it.
     """
-    if np.mean([each["bent"] for each in surveys]) >= 0.5:
-        chords = np.array([each["line"][-1] - each["line"][0] for each in surveys])
+    if np.mean([each.bent for each in copies]) >= 0.5:
+        chords = np.array([each.line[-1] - each.line[0] for each in copies])
         direction = _forward(_long_axis(chords.T @ chords)[0])
         return [
-            TractAxis(direction, each["line"] if chord @ direction >= 0 else each["line"][::-1])
-            for each, chord in zip(surveys, chords, strict=True)
+            TractAxis(direction, each.line if chord @ direction >= 0 else each.line[::-1])
+            for each, chord in zip(copies, chords, strict=True)
         ]
-    shapes = [each["covariance"] / np.trace(each["covariance"]) for each in surveys]
+    shapes = [each.covariance / np.trace(each.covariance) for each in copies]
     direction = _direction(np.mean(shapes, axis=0))
     common, elongation = _long_axis(np.mean(shapes, axis=0))
-    if not posed or elongation < 1.5:
-        return [TractAxis(direction)] * len(surveys)
-    courses = []
+    if not posed or elongation < _MIN_ELONGATION:
+        return [TractAxis(direction)] * len(copies)
+    axes = []
     for shape in shapes:
         own = _long_axis(shape)[0]
         turn = Rotation.align_vectors([own if own @ common > 0 else -own], [common])[0]
-        courses.append(TractAxis(turn.apply(direction)))
-    return courses
+        axes.append(TractAxis(turn.apply(direction)))
+    return axes
 
 
 def _long_axis(covariance: np.ndarray) -> tuple[np.ndarray, float]:
@@ -83,7 +96,7 @@ def _forward(direction: np.ndarray) -> np.ndarray:
 
 def _direction(covariance: np.ndarray) -> np.ndarray:
     axis, elongation = _long_axis(covariance)
-    if elongation < 1.5:
+    if elongation < _MIN_ELONGATION:
         return np.eye(3)[(np.diag(covariance) * [1, 1.1, 1.3]).argmax()]
     if np.abs(axis).max() > np.cos(_MAX_TILT):
         return np.eye(3)[np.abs(axis).argmax()]
@@ -99,4 +112,4 @@ def _is_bent(cloud: Cloud, line: np.ndarray, covariance: np.ndarray) -> bool:
         return False
     # The centreline of a blob bends too, but the blob is not long beside its width.
     spread = np.average(locate(line, cloud.points)[2] ** 2, weights=cloud.weights)
-    return bool(lengths.sum() > 5.5 * np.sqrt(spread))
+    return bool(lengths.sum() > _MIN_LENGTH_IN_RADII * np.sqrt(spread))

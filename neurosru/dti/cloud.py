@@ -17,6 +17,9 @@ MAX_CELLS = 1_000_000
 THRESHOLD_SHARE = 0.02
 """The default threshold, as a share of the map's typical value."""
 
+_CUBE_OFFSET = 0.2371
+"""No simple fraction, so that no cell of a regular grid lies on a cube's face, where rounding decides."""
+
 
 class EmptyTract(Exception):
     """This subject has no such tract. The argument says why."""
@@ -76,7 +79,7 @@ class Cloud:
 
     def pooled(self, size: float) -> "Cloud":
         """With the cells of each cube of ``size`` mm merged at their centre of mass."""
-        cubes = np.floor((self.points - self.points.min(axis=0)) / size + 0.2371).astype(np.int64)
+        cubes = np.floor((self.points - self.points.min(axis=0)) / size + _CUBE_OFFSET).astype(np.int64)
         _, cube = np.unique(np.ravel_multi_index(tuple(cubes.T), cubes.max(axis=0) + 1), return_inverse=True)
         weights = np.bincount(cube, self.weights)
 

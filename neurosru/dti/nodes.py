@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from neurosru.dti.axis import TractAxis
-from neurosru.files import Arrays
+from neurosru.dti.head import Head
+from neurosru.dti.sections import Sections
 from neurosru.geometry.spd import expm
 from neurosru.geometry.tensors import from_components
 
@@ -42,7 +43,9 @@ class Placement:
     spans: np.ndarray
 
 
-def place(sections: Sequence[Arrays], courses: Sequence[TractAxis], heads: np.ndarray | None) -> Placement:
+def place(
+    sections: Sequence[Sections], courses: Sequence[TractAxis], known: Sequence[Head] | None
+) -> Placement:
     """Match the subjects' tracts, without their group labels.
 
     Maps that differ in length may belong to heads of different size, or may have stopped early at either
@@ -54,11 +57,12 @@ def place(sections: Sequence[Arrays], courses: Sequence[TractAxis], heads: np.nd
     heads : (subjects, 4) ndarray, optional
         Each brain's centre and size in mm; None where the tracts already lie in one space.
     """
-    extents = np.array([each["edges"][[0, -1]] for each in sections])
+    extents = np.array([each.edges[[0, -1]] for each in sections])
     ones = np.ones(len(sections))
     centred = np.tile([0.0, 0, 0, 1], (len(sections), 1))
     frames = {"space": (_landmarks(courses, centred), ones)}
-    if heads is not None:
+    if known is not None:
+        heads = np.array([[*each.centre, each.size] for each in known])
         lengths, sizes = np.ptp(extents, axis=1), heads[:, 3]
         landmarks = _landmarks(courses, heads)
         frames = {
@@ -67,9 +71,9 @@ def place(sections: Sequence[Arrays], courses: Sequence[TractAxis], heads: np.nd
             "ends": (extents[:, 0], lengths),
             **frames,
         }
-        if all(each["registered"] for each in sections):
+        if all(each.registered for each in known):
             frames = {"head": frames["head"]} | frames
-        elif np.ptp(lengths) <= np.median([each["thickness"] for each in sections]):
+        elif np.ptp(lengths) <= np.median([each.thickness for each in sections]):
             frames = {"ends": frames["ends"]} | frames
     covered = np.array([_covered(each) for each in sections])
     placements = [
@@ -86,21 +90,28 @@ def place(sections: Sequence[Arrays], courses: Sequence[TractAxis], heads: np.nd
     return placements[costs.argmin() if clearly_better else 0]
 
 
-def window_share(sections: Sequence[Arrays], spans: np.ndarray, nodes: int) -> float:
+def window_share(sections: Sequence[Sections], spans: np.ndarray, nodes: int) -> float:
     """A node's thickness as a share of the span: never under a voxel's, and the same for all subjects."""
-    voxels = np.array([each["thickness"] for each in sections]) / np.ptp(spans, axis=1)
+    voxels = np.array([each.thickness for each in sections]) / np.ptp(spans, axis=1)
     return max(1 / nodes, float(np.median(voxels)))
 
 
 def node_tensors(
-    sections: Arrays, span: np.ndarray, nodes: int, window: float
+    sections: Sections, span: np.ndarray, nodes: int, window: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """The ``(nodes, 3, 3)`` weighted log-Euclidean means, and which nodes are missing."""
     logs, missing = _node_logs(sections, span, nodes, window)
     return expm(logs), missing
 
 
-def node_centres(sections: Arrays, span: np.ndarray, nodes: int, window: float) -> np.ndarray:
+def node_metrics(sections: Sections, span: np.ndarray, nodes: int, window: float) -> np.ndarray:
+    mass, sums, weights = (
+        _node_sums(sections, name, span, nodes, window) for name in ("mass", "metric_sums", "metric_weights")
+    )
+    return sums / np.where(weights > MIN_USABLE_SHARE * mass, weights, np.nan)
+
+
+def node_centres(sections: Sections, span: np.ndarray, nodes: int, window: float) -> np.ndarray:
     """The ``(nodes, 3)`` centres of mass in world mm; a gap in the map is bridged."""
     mass, sums = (_node_sums(sections, name, span, nodes, window) for name in ("mass", "centres"))
     present = np.flatnonzero(mass[:, 0] > 1e-6 * mass.max())
@@ -108,16 +119,16 @@ def node_centres(sections: Arrays, span: np.ndarray, nodes: int, window: float) 
     return np.stack([np.interp(np.arange(nodes), present, axis) for axis in centres.T], axis=1)
 
 
-def _node_sums(sections: Arrays, name: str, span: np.ndarray, nodes: int, window: float) -> np.ndarray:
+def _node_sums(sections: Sections, name: str, span: np.ndarray, nodes: int, window: float) -> np.ndarray:
     middles = (np.arange(nodes) + 0.5) / nodes
     bounds = span[0] + (span[1] - span[0]) * np.clip([middles - window / 2, middles + window / 2], 0, 1)
-    edges, values = sections["edges"], sections[name]
+    edges, values = sections.edges, getattr(sections, name)
     overlap = np.minimum(bounds[1, :, None], edges[1:]) - np.maximum(bounds[0, :, None], edges[:-1])
-    return overlap.clip(0) / np.diff(edges) @ values.reshape(len(values), -1)
+    return overlap.clip(0) / np.diff(edges) @ (values if values.ndim > 1 else values[:, None])
 
 
 def _node_logs(
-    sections: Arrays, span: np.ndarray, nodes: int, window: float
+    sections: Sections, span: np.ndarray, nodes: int, window: float
 ) -> tuple[np.ndarray, np.ndarray]:
     mass, usable, logs = (
         _node_sums(sections, name, span, nodes, window) for name in ("mass", "usable", "logs")
@@ -152,10 +163,10 @@ def _anchored(extents: np.ndarray, landmarks: np.ndarray, sizes: np.ndarray) -> 
     return np.clip(landmarks + offset * sizes, *ranges)
 
 
-def _covered(sections: Arrays) -> np.ndarray:
+def _covered(sections: Sections) -> np.ndarray:
     """From the first to the last section that lies in the subject's brain and field of view."""
-    inside = np.flatnonzero(sections["inside"] > 0.5 * sections["mass"])
-    return sections["edges"][[inside[0], inside[-1] + 1] if len(inside) else [0, -1]]
+    inside = np.flatnonzero(sections.inside > 0.5 * sections.mass)
+    return sections.edges[[inside[0], inside[-1] + 1] if len(inside) else [0, -1]]
 
 
 def _shared_span(extents: np.ndarray, covered: np.ndarray) -> np.ndarray | None:
@@ -179,7 +190,7 @@ def _shared_start(starts: np.ndarray, length: float) -> float:
     return float(starts[(remaining * np.arange(1, len(starts) + 1) ** 3).argmax()])
 
 
-def _disagreement(sections: Sequence[Arrays], spans: np.ndarray) -> float:
+def _disagreement(sections: Sequence[Sections], spans: np.ndarray) -> float:
     """The variance of log eigenvalues between subjects, raised for nodes that a rule leaves empty."""
     window = window_share(sections, spans, _COMPARED_NODES)
     nodes = [

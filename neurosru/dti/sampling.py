@@ -51,9 +51,9 @@ class Sampling:
     jacobians: np.ndarray | None
 
 
-def sample(cloud: Cloud, course: TractAxis, grid: Grid, move: PointMap | None) -> Sampling:
+def sample(cloud: Cloud, axis: TractAxis, grid: Grid, move: PointMap | None) -> Sampling:
     """Share each cell of ``cloud`` among the sections and the voxels of ``grid`` that it overlaps."""
-    start, end = extent(cloud, course)
+    start, end = extent(cloud, axis)
     to_voxels = np.linalg.inv(grid.affine[:3, :3])
     in_voxels = (
         np.linalg.norm(cloud.cell, axis=0) / grid.zooms.min()
@@ -63,7 +63,7 @@ def sample(cloud: Cloud, course: TractAxis, grid: Grid, move: PointMap | None) -
     parts = np.ceil(in_voxels - 0.25).clip(1, None).astype(int)
     if 1 < parts.prod() <= MAX_CELLS / len(cloud.points):
         cloud = cloud.divided(parts)
-    positions, normals, widths = _located(cloud, course)
+    positions, normals, widths = _located(cloud, axis)
     kept = np.minimum(positions + widths / 2 - start, end - positions + widths / 2) > _ROUNDING * widths
     cloud, positions, normals, widths = cloud.subset(kept), positions[kept], normals[kept], widths[kept]
 
@@ -99,12 +99,12 @@ def sample(cloud: Cloud, course: TractAxis, grid: Grid, move: PointMap | None) -
     )
 
 
-def extent(cloud: Cloud, course: TractAxis) -> tuple[float, float]:
-    """Where the tract starts and ends along its course, without thin tails and stray islands.
+def extent(cloud: Cloud, axis: TractAxis) -> tuple[float, float]:
+    """Where the tract starts and ends along its axis, without thin tails and stray islands.
 
     It is the stretch over which the weight per millimetre, less a threshold, has the largest sum.
     """
-    positions, _, widths = _located(cloud, course)
+    positions, _, widths = _located(cloud, axis)
     faces = np.concatenate([positions - widths / 2, positions + widths / 2])
     order = faces.argsort()
     faces = faces[order]
@@ -118,8 +118,8 @@ def extent(cloud: Cloud, course: TractAxis) -> tuple[float, float]:
     return float(faces[gain[: last + 1].argmin()]), float(faces[last])
 
 
-def _located(cloud: Cloud, course: TractAxis) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    positions, normals = course.locate(cloud.points)
+def _located(cloud: Cloud, axis: TractAxis) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    positions, normals = axis.locate(cloud.points)
     widths = np.linalg.norm(normals @ cloud.cell, axis=1)
     return positions, normals, np.where(widths > 0, widths, np.linalg.norm(cloud.cell, axis=0).min())
 

@@ -5,12 +5,10 @@ from collections import defaultdict
 import numpy as np
 
 from neurosru.dti.direction import mirrored_axis
-from neurosru.dti.sections import is_ants_or_dipy
-from neurosru.extraction.nodes import Measured
+from neurosru.dti.measurement import ScanMeasurement, TractMeasurement, is_ants_or_dipy
 from neurosru.extraction.options import Inputs
 from neurosru.extraction.problems import ProblemLog
 from neurosru.extraction.scan_files import ScanFiles
-from neurosru.files import Arrays
 from neurosru.text import listing
 
 MAX_OUTSIDE = 0.5
@@ -25,8 +23,8 @@ _UNITS = {1.0: "mm²/s", 1e-3: "µm²/ms", 1e-6: "µm²/s", 1e3: "10⁻³ m²/s"
 
 def check_measurements(
     jobs: dict[str, ScanFiles],
-    results: dict[str, Arrays],
-    measured: dict[str, dict[str, Measured]],
+    results: dict[str, ScanMeasurement],
+    measured: dict[str, dict[str, TractMeasurement]],
     shared: set[str],
     inputs: Inputs,
     findings: ProblemLog,
@@ -43,11 +41,13 @@ def check_measurements(
             elif _is_no_tract(each, jobs[name]):
                 misplaced.add(name)
                 findings.problem(
-                    f"{tract} ({each.cut.file.path}) covers over {_MAX_TRACT_ML} ml of the head and does not "
+                    f"{tract} ({jobs[name].tracts[tract].file.path}) covers over {_MAX_TRACT_ML} ml of the head and does not "
                     "follow the tensors. Give the map or streamlines of one tract, or raise --threshold.",
                     name,
                 )
-        heads = np.array([each.head[:3] for each in subjects.values() if not each.cut.in_template])
+        heads = np.array(
+            [each.head.centre for name, each in subjects.items() if not jobs[name].tracts[tract].in_template]
+        )
         if tract in shared and len(heads) > 1:
             shift = np.median(np.linalg.norm(heads - np.median(heads, axis=0), axis=1))
             if shift > _HEAD_SHIFT_MM:
@@ -57,14 +57,16 @@ def check_measurements(
                 )
     for name, result in results.items():
         if name not in misplaced:
-            _check_direction(name, jobs[name], result["angles"], inputs, findings)
+            _check_direction(name, jobs[name], result.angles, inputs, findings)
 
 
-def _check_units(jobs: dict[str, ScanFiles], results: dict[str, Arrays], findings: ProblemLog) -> None:
+def _check_units(
+    jobs: dict[str, ScanFiles], results: dict[str, ScanMeasurement], findings: ProblemLog
+) -> None:
     members = defaultdict(list)
     for name, result in results.items():
-        if jobs[name].scan.scheme is None and np.isfinite(result["unit"]):
-            unit = float(f"{result['unit']:.0e}")
+        if jobs[name].scan.scheme is None and np.isfinite(result.unit):
+            unit = float(f"{result.unit:.0e}")
             members[_UNITS.get(unit, f"units of {unit:g} mm²/s")].append(name)
     if len(members) > 1:
         sets = "; ".join(
@@ -76,23 +78,25 @@ def _check_units(jobs: dict[str, ScanFiles], results: dict[str, Arrays], finding
         findings.note(f"The tensor images are in {next(iter(members))}, and were converted to mm²/s.")
 
 
-def _check_writers(jobs: dict[str, ScanFiles], results: dict[str, Arrays], findings: ProblemLog) -> None:
+def _check_writers(
+    jobs: dict[str, ScanFiles], results: dict[str, ScanMeasurement], findings: ProblemLog
+) -> None:
     members = defaultdict(list)
     for name, result in results.items():
-        members[str(result["source"])].append(name)
+        members[result.source].append(name)
     members.pop("dwi", None)
     if len(members) > 1:
         sets = "; ".join(f"{source} for {listing(names)}" for source, names in members.items())
         findings.note(f"The tensor images come from different programs, whose fits differ: {sets}.")
-    overruled = [name for name, result in results.items() if result["overruled"]]
+    overruled = [name for name, result in results.items() if result.overruled]
     for name in overruled:
         findings.note(
-            f"the tensor image was read as --tensor-format {results[name]['source']}, against its header, "
+            f"the tensor image was read as --tensor-format {results[name].source}, against its header, "
             "because only so do the tensors follow the tracts.",
             name,
         )
     for name, result in results.items() if overruled else ():
-        margins = result["angles"][:, 1] - result["angles"][:, 0]
+        margins = result.angles[:, 1] - result.angles[:, 0]
         if is_ants_or_dipy(jobs[name].scan) and margins.sum() <= _UNDECIDED_DEGREES * len(margins):
             findings.problem(
                 f"header and tracts do not say if ANTs or DIPY wrote {jobs[name].scan.images[0].path}, "
@@ -101,19 +105,21 @@ def _check_writers(jobs: dict[str, ScanFiles], results: dict[str, Arrays], findi
             )
 
 
-def _is_no_tract(measured: Measured, job: ScanFiles) -> bool:
+def _is_no_tract(measured: TractMeasurement, job: ScanFiles) -> bool:
     """A brain mask, an FA map or a whole tractogram."""
-    millilitres = measured.sections["voxels"].sum() * job.scan.images[0].grid.zooms.prod() / 1000
-    return bool(millilitres > _MAX_TRACT_ML and _is_askew(measured.sections["angles"]))
+    millilitres = (
+        (measured.voxels_used + measured.voxels_dropped) * job.scan.images[0].grid.zooms.prod() / 1000
+    )
+    return bool(millilitres > _MAX_TRACT_ML and _is_askew(measured.angles))
 
 
 def _is_askew(angles: np.ndarray) -> bool:
     return bool(len(angles) and np.median(angles[:, 0]) > _ASKEW_DEGREES)
 
 
-def _outside(tract: str, measured: Measured, job: ScanFiles) -> str:
+def _outside(tract: str, measured: TractMeasurement, job: ScanFiles) -> str:
     scan = job.scan
-    if measured.cut.in_template and scan.transform:
+    if job.tracts[tract].in_template and scan.transform:
         remedy = (
             f"Check that the transform {scan.transform.paths[0]} resamples this image into the tract's "
             "template, not the reverse, and that --template is its reference image."
@@ -124,7 +130,7 @@ def _outside(tract: str, measured: Measured, job: ScanFiles) -> str:
             "Otherwise check that both files are this subject's."
         )
     brain = f"the brain mask {scan.mask.path}" if scan.mask else f"the brain in {scan.images[0].path}"
-    return f"{measured.outside:.0%} of {tract} ({measured.cut.file.path}) lies outside {brain}. {remedy}"
+    return f"{measured.outside:.0%} of {tract} ({job.tracts[tract].file.path}) lies outside {brain}. {remedy}"
 
 
 def _check_direction(

@@ -2,21 +2,21 @@
 
 from collections import defaultdict
 
-from neurosru.dti.nodes import RULES
+from neurosru.extraction.measuring import Measurements
 from neurosru.extraction.nodes import TractNodes
 from neurosru.extraction.options import Inputs
-from neurosru.extraction.scan_files import ScanFiles
-from neurosru.files import Arrays
-from neurosru.images.streamlines import is_streamline_file
+from neurosru.extraction.preflight import Cohort
+from neurosru.extraction.survey import TractSurvey
 from neurosru.text import listing
 
 _WRITERS = {"fsl": "FSL dtifit", "mrtrix": "MRtrix", "ants": "ANTs", "dipy": "DIPY"}
 
 
 def describe(
-    jobs: dict[str, ScanFiles], results: dict[str, Arrays], nodes: dict[str, TractNodes], inputs: Inputs
-) -> list[str]:
-    """``results`` is by subject and ``nodes`` by tract."""
+    cohort: Cohort, surveys: dict[str, TractSurvey], measurements: Measurements, nodes: dict[str, TractNodes]
+) -> tuple[str, ...]:
+    """``surveys`` and ``nodes`` are by tract."""
+    jobs, inputs = cohort.scans, cohort.inputs
     sentences = []
     if shells := sorted({round(job.scan.scheme.b, -1) for job in jobs.values() if job.scan.scheme}):
         sentences.append(
@@ -24,7 +24,9 @@ def describe(
             f"unweighted volumes and the shell at b = {listing(f'{b:.0f}' for b in shells)} s/mm², "
             "and expressed in world RAS+ axes."
         )
-    if writers := sorted({_WRITERS[s] for each in results.values() if (s := str(each["source"])) != "dwi"}):
+    if writers := sorted(
+        {_WRITERS[each.source] for each in measurements.scans.values() if each.source != "dwi"}
+    ):
         sentences.append(
             f"Fitted tensors were read in the component order and axes of {' and '.join(writers)}, "
             "and expressed in world RAS+ axes."
@@ -38,27 +40,24 @@ def describe(
         sentences.append("Tracts in the template were carried into each subject by the same registration.")
     tracts = defaultdict(list)
     for name, each in nodes.items():
-        tracts[_ordering(each, inputs)].append(name)
+        tracts[_ordering(surveys[name], each, inputs)].append(name)
     sentences += [f"{listing(names, len(names))}: {text}" for text, names in tracts.items()]
     sentences.append(
         "A node's tensor is the log-Euclidean mean of its voxels, weighted by their share of the tract. "
         "Thin ends were cut off, and voxels outside the brain, without signal or not positive definite were "
         "left out."
     )
-    return sentences
+    return tuple(sentences)
 
 
-def _ordering(nodes: TractNodes, inputs: Inputs) -> str:
-    cut = next(iter(nodes.measured.values())).cut
-    source = "streamlines" if is_streamline_file(cut.file.path) else "map"
+def _ordering(survey: TractSurvey, nodes: TractNodes, inputs: Inputs) -> str:
+    axis = next(iter(survey.scans.values())).axis
+    source = "streamlines" if set(survey.kinds.values()) == {"streamlines"} else "map"
     if source == "map" and inputs.threshold is not None:
         source = f"map, thresholded at {inputs.threshold:g},"
-    across = "long axis" if cut.course.line is None else "centreline"
-    first, last = cut.course.ends
-    matched = (
-        f" Subjects were matched by {RULES[nodes.rule]}, without their group labels." if nodes.rule else ""
-    )
+    across = "long axis" if axis.line is None else "centreline"
+    first, last = axis.ends
     return (
         f"{len(nodes.tract.nodes)} nodes were cut from the tract's {source} in equal steps along its "
-        f"{across}, from the {first} to the {last} end.{matched}"
+        f"{across}, from the {first} to the {last} end."
     )

@@ -1,108 +1,103 @@
-"""One tract's sequences and QC rows, from its subjects' cross-sections."""
+"""One tract's profiles and QC rows, from its scans' cross-sections."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import asdict, dataclass, field, replace
 
 import numpy as np
+import pandas as pd
 
-from neurosru.dti.nodes import node_tensors, place, window_share
-from neurosru.dti.sections import ScanTract
-from neurosru.files import Arrays
+from neurosru.dti.measurement import TractMeasurement
+from neurosru.dti.nodes import node_centres, node_metrics, node_tensors, place, window_share
+from neurosru.extraction.metrics import metric_names
+from neurosru.extraction.preflight import Cohort
+from neurosru.extraction.survey import TractSurvey
 from neurosru.geometry.gaps import fill_gaps, gap_fault
+from neurosru.geometry.tensors import MEASURES, scalar_measures
 from neurosru.profiles import Tract
 
 
 @dataclass(frozen=True)
-class Measured:
-    """One subject's cross-sections of one tract."""
-
-    cut: ScanTract
-    sections: Arrays
-
-    @property
-    def head(self) -> np.ndarray:
-        """The brain's centre and size, in the tract's world."""
-        return self.sections["head"]
-
-    @property
-    def outside(self) -> float:
-        """The share of the tract's weight that lies outside the brain or the image."""
-        return max(0.0, float(1 - self.sections["inside"].sum() / self.sections["mass"].sum()))
-
-
-@dataclass(frozen=True)
 class TractNodes:
-    """One tract of a cohort.
+    """One tract of a cohort. The dicts hold its included scans.
 
     Attributes
     ----------
-    spans : dict
-        For each included subject, its positions of the nodes' start and end.
-    rule : str, optional
-        How positions were matched, where the subjects have files of their own.
-    window : float
-        A node's thickness as a share of the span.
-    length_share : float
-        The span as a share of the median subject's whole tract.
+    qc : DataFrame
+        A row for every scan of the cohort.
+    bounds : dict
+        The ``(nodes + 1,)`` positions along the scan's tract at which its nodes start and end.
+    centres : dict
+        The nodes' ``(nodes, 3)`` centres, in the world of the scan's tract.
     """
 
     tract: Tract
-    qc: list[dict[str, Any]]
-    measured: dict[str, Measured] = field(default_factory=dict)
-    spans: dict[str, np.ndarray] = field(default_factory=dict)
-    rule: str | None = None
-    window: float = 0.0
-    length_share: float = 1.0
+    qc: pd.DataFrame
+    bounds: dict[str, np.ndarray] = field(default_factory=dict)
+    centres: dict[str, np.ndarray] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class _QcRow:
+    subject: str
+    tract: str
+    included: bool = False
+    reason: str = ""
+    nodes_filled: int = 0
+    voxels_used: int = 0
+    voxels_dropped: int = 0
+    angle_deg: float = np.nan
+    share_outside: float = np.nan
+    length_mm: float = np.nan
 
 
 def cut_nodes(
-    tract: str,
-    names: Sequence[str],
-    measured: dict[str, Measured],
-    empty: dict[str, str],
-    posed: bool,
-    nodes: int,
+    tract: str, cohort: Cohort, survey: TractSurvey, measured: dict[str, TractMeasurement]
 ) -> TractNodes:
-    """``names`` are all subjects, ``empty`` says why some have no tract, ``posed`` that maps are native."""
-    rows = {name: _row(name, tract, empty.get(name, "not read")) for name in names}
+    """``measured`` is by scan. A span that is much shorter than the tract is noted in the cohort's log."""
+    nodes = cohort.inputs.nodes_of(tract)
+    rows = {name: _QcRow(name, tract, reason=survey.empty.get(name, "not read")) for name in cohort.scans}
     if not measured:
-        return TractNodes(Tract((), np.empty((0, nodes, 3, 3)), np.arange(nodes)), [*rows.values()])
+        return TractNodes(Tract((), np.empty((0, nodes, 3, 3)), np.arange(nodes)), _table(rows))
     sections = [each.sections for each in measured.values()]
-    heads = np.array([each.head for each in measured.values()]) if posed else None
-    placement = place(sections, [each.cut.course for each in measured.values()], heads)
-    window = window_share(sections, placement.spans, nodes)
-    tensors, spans = [], {}
-    for (name, each), span in zip(measured.items(), placement.spans, strict=True):
+    heads = [each.head for each in measured.values()] if survey.posed else None
+    spans = place(sections, [survey.scans[name].axis for name in measured], heads).spans
+    window = window_share(sections, spans, nodes)
+    tensors, metrics, bounds, centres = [], [], {}, {}
+    for (name, each), span in zip(measured.items(), spans, strict=True):
         sequence, missing = node_tensors(each.sections, span, nodes, window)
-        fault, angles = gap_fault(missing), each.sections["angles"][:, 0]
-        rows[name] |= {
-            "included": not fault,
-            "reason": fault,
-            "nodes_filled": 0 if fault else int(missing.sum()),
-            "voxels_used": int(each.sections["voxels"][0]),
-            "voxels_dropped": int(each.sections["voxels"][1]),
-            "angle_deg": round(float(np.median(angles)), 1) if len(angles) else np.nan,
-            "share_outside": round(each.outside, 3),
-            "length_mm": round(float(np.ptp(span)), 1),
-        }
+        fault, angles = gap_fault(missing), each.angles[:, 0]
+        rows[name] = replace(
+            rows[name],
+            included=not fault,
+            reason=fault,
+            nodes_filled=0 if fault else int(missing.sum()),
+            voxels_used=each.voxels_used,
+            voxels_dropped=each.voxels_dropped,
+            angle_deg=round(float(np.median(angles)), 1) if len(angles) else np.nan,
+            share_outside=round(each.outside, 3),
+            length_mm=round(float(np.ptp(span)), 1),
+        )
         if not fault:
             tensors.append(fill_gaps(sequence, missing))
-            spans[name] = span
-    shares = np.ptp(placement.spans, axis=1) / [np.ptp(each["edges"]) for each in sections]
-    own_files = next(iter(measured.values())).cut.cloud is None
-    return TractNodes(
-        Tract(tuple(spans), np.reshape(tensors, (-1, nodes, 3, 3)), np.arange(nodes)),
-        [*rows.values()],
-        measured,
-        spans,
-        placement.rule if own_files else None,
-        window,
-        float(np.median(shares)),
-    )
+            metrics.append(node_metrics(each.sections, span, nodes, window))
+            bounds[name] = np.linspace(span[0], span[1], nodes + 1)
+            centres[name] = node_centres(each.sections, span, nodes, window)
+    share = np.median(np.ptp(spans, axis=1) / [np.ptp(each.edges) for each in sections])
+    if share < 0.9:
+        cohort.log.note(
+            f"The nodes of {tract} span {share:.0%} of its typical length: the part that the subjects' maps "
+            "and images have in common."
+        )
+    stacked = np.reshape(tensors, (-1, nodes, 3, 3))
+    values = dict(zip(MEASURES, np.moveaxis(scalar_measures(stacked), -1, 0), strict=True))
+    if metrics:
+        values |= zip(metric_names(cohort.inputs), np.moveaxis(metrics, -1, 0), strict=False)
+    acquisition = pd.DataFrame()
+    if not survey.shared:
+        acquisition["map_kind"] = [survey.kinds[name] for name in bounds]
+    snapshots = np.array([measured[name].snapshot for name in bounds])
+    profiles = Tract(tuple(bounds), stacked, np.arange(nodes), values, acquisition, snapshots=snapshots)
+    return TractNodes(profiles, _table(rows), bounds, centres)
 
 
-def _row(name: str, tract: str, reason: str) -> dict[str, Any]:
-    counts = dict.fromkeys(("nodes_filled", "voxels_used", "voxels_dropped"), 0)
-    measures = dict.fromkeys(("angle_deg", "share_outside", "length_mm"), np.nan)
-    return {"subject": name, "tract": tract, "included": False, "reason": reason} | counts | measures
+def _table(rows: dict[str, _QcRow]) -> pd.DataFrame:
+    return pd.DataFrame([asdict(row) for row in rows.values()])

@@ -1,9 +1,12 @@
 """The settings that say where a cohort's images are and how to read them."""
 
+from collections.abc import Mapping
+from os import PathLike, fspath
 from typing import Annotated, ClassVar, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from neurosru.errors import InputError
 from neurosru.profiles import MAX_NODES
 
 DEFAULT_NODES = 33
@@ -17,6 +20,7 @@ class Inputs(BaseModel):
 
     PATH_FIELDS: ClassVar[tuple[str, ...]] = (
         "tract",
+        "metric",
         "dwi",
         "bval",
         "bvec",
@@ -30,6 +34,11 @@ class Inputs(BaseModel):
         default_factory=dict,
         description="NAME=PATH of a mask, visit-count map or streamline file. Repeatable. "
         "PATH may hold {subject}.",
+    )
+    metric: dict[str, str] = Field(
+        default_factory=dict,
+        description="NAME=PATH of a scalar image, such as NODDI's, to sample at the same nodes. Repeatable. "
+        "PATH holds {subject}.",
     )
     dwi: str | None = Field(
         default=None, description="Preprocessed diffusion images, as a path with {subject}."
@@ -89,6 +98,26 @@ class Inputs(BaseModel):
         default="refuse",
         description="What to do when tensors follow the tracts better with one axis mirrored.",
     )
+    node_labels: bool = Field(
+        default=False, description="Also give each scan's node numbers as an image on its own grid."
+    )
+
+    @classmethod
+    def from_keywords(cls, **options: object) -> "Inputs":
+        """From a Python call, whose paths may be objects and whose faults are InputErrors."""
+        try:
+            return cls.model_validate(_paths_as_text(options))
+        except ValidationError as error:
+            problems = [f"`{each['loc'][0]}` is {each['input']!r}: {each['msg']}." for each in error.errors()]
+            raise InputError(*problems) from None
 
     def nodes_of(self, tract: str) -> int:
         return self.nodes if isinstance(self.nodes, int) else self.nodes.get(tract, DEFAULT_NODES)
+
+
+def _paths_as_text(value: object) -> object:
+    if isinstance(value, Mapping):
+        return {key: _paths_as_text(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_paths_as_text(each) for each in value]
+    return fspath(value) if isinstance(value, PathLike) else value

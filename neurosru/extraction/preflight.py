@@ -1,9 +1,11 @@
 """The checks that need only headers and gradient tables, and the plan of work that results."""
 
 from collections import defaultdict
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from neurosru.extraction.layouts import Finder
+from neurosru.extraction.metrics import check_metric_names, open_metrics
 from neurosru.extraction.options import Inputs
 from neurosru.extraction.problems import ProblemLog
 from neurosru.extraction.scan_files import Row, ScanFiles, open_row
@@ -15,20 +17,40 @@ from neurosru.text import listing
 MAX_TRACTS = 200
 
 
-def plan_cohort(
-    subjects: Subjects, inputs: Inputs, separators: Separators
-) -> tuple[dict[str, ScanFiles], ProblemLog]:
-    """The work on each subject that has a readable image, and everything found wrong on the way."""
+@dataclass(frozen=True)
+class Cohort:
+    """A manifest whose headers have been opened. ``scans`` holds those with a readable image, by ID."""
+
+    subjects: Subjects
+    inputs: Inputs
+    scans: dict[str, ScanFiles]
+    log: ProblemLog
+
+    @property
+    def problems(self) -> list[str]:
+        return self.log.problems
+
+    @property
+    def notes(self) -> list[str]:
+        return self.log.notes
+
+
+def open_cohort(subjects: Subjects, inputs: Inputs, separators: Separators = None) -> Cohort:
+    """Open every header and gradient table, and record what is wrong instead of raising it.
+
+    ``separators`` gives, for each block or covariate of the design, its value in each row.
+    """
     findings = ProblemLog()
     _check_settings(subjects, inputs, findings)
     if findings.problems:
-        return {}, findings
+        return Cohort(subjects, inputs, {}, findings)
     jobs: dict[str, ScanFiles] = {}
     headers: dict[Path, TractHeader] = {}
     for name, cells in subjects.table.iterrows():
         finder = Finder(subjects.path.parent, cells["subject"], cells.get("session", ""))
-        if job := open_row(Row(str(name), finder, cells.to_dict(), inputs, findings), headers):
-            jobs[str(name)] = job
+        row = Row(str(name), finder, cells.to_dict(), inputs, findings)
+        if files := open_row(row, headers):
+            jobs[row.name] = replace(files, metrics=open_metrics(row, files.scan))
     jobs = with_shells(jobs, inputs.shell, findings)
     if not inputs.shell:
         check_shells(jobs, [*subjects.table.index], separators, findings)
@@ -37,7 +59,7 @@ def plan_cohort(
     for tract in inputs.tract:
         _check_spaces(tract, jobs, findings)
     _check_images(jobs, findings)
-    return jobs, findings
+    return Cohort(subjects, inputs, jobs, findings)
 
 
 def _check_settings(subjects: Subjects, inputs: Inputs, findings: ProblemLog) -> None:
@@ -48,6 +70,7 @@ def _check_settings(subjects: Subjects, inputs: Inputs, findings: ProblemLog) ->
             f"{subjects.path} has no dwi or tensor column. Add one, or give a pattern such as "
             "--dwi '{subject}/data.nii.gz'."
         )
+    check_metric_names(inputs, findings)
     if len(inputs.tract) > MAX_TRACTS:
         findings.problem(f"{len(inputs.tract)} tracts are given; the limit is {MAX_TRACTS}. Give fewer.")
 

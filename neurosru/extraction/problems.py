@@ -1,7 +1,7 @@
 """What is wrong with a cohort's images, gathered so that the user hears it all at once."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -19,6 +19,10 @@ class ProblemLog:
     def problem(self, text: str, *subjects: str) -> None:
         self._problems[text] += subjects
 
+    def add_problems(self, texts: Iterable[str], *subjects: str) -> None:
+        for text in texts:
+            self.problem(text, *subjects)
+
     def note(self, text: str, *subjects: str) -> None:
         self._notes[text] += subjects
 
@@ -31,8 +35,7 @@ class ProblemLog:
         try:
             yield
         except InputError as error:
-            for text in error.problems:
-                self.problem(text, *subjects)
+            self.add_problems(error.problems, *subjects)
 
     @property
     def problems(self) -> list[str]:
@@ -47,5 +50,6 @@ class ProblemLog:
         told = []
         for text, subjects in texts.items():
             names = list(dict.fromkeys(subjects))
-            told.append(f"Subject{'s' * (len(names) > 1)} {listing(names, limit)}: {text}" if names else text)
+            noun = "Subjects" if len(names) > 1 else "Subject"
+            told.append(f"{noun} {listing(names, limit)}: {text}" if names else text)
         return told

@@ -37,6 +37,7 @@ class ScanFiles:
     acquisition: Acquisition | None = None
     gradient_files: tuple[Path, ...] = ()
     tracts: dict[str, PlacedTract] = field(default_factory=dict)
+    metrics: tuple[Image, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,8 @@ import pandas as pd
 from neurosru.datasets.demo import write_demo_cohort
 from neurosru.design.sample import Sample, balance
 from neurosru.errors import InputError
-from neurosru.extraction.cohort import check_images, extract, inspect_cohort
+from neurosru.extraction.cohort import extract_cohort, inspect_cohort
+from neurosru.extraction.preflight import open_cohort
 from neurosru.files import file_hash, write_json, write_text
 from neurosru.parallel import Executor, Progress
 from neurosru.results.extracted import Source, check_replaceable, read_source, versions, write_source
@@ -70,7 +71,7 @@ def check(settings: Settings, progress: Progress | None = None) -> Checked:
     sample, problems = _design_problems(subjects, settings)
     chosen, separators = _chosen(subjects, sample, settings)
     executor = settings.executor(None, progress)
-    faults, notes = inspect_cohort(chosen, settings.inputs, executor, separators=separators)
+    faults, notes = inspect_cohort(open_cohort(chosen, settings.inputs, separators), executor)
     if sample is None:
         return Checked(problems + faults, notes, None, None)
     notes += [f"{row.subject} will be left out: {row.reason}." for row in sample.left_out.itertuples()]
@@ -81,18 +82,21 @@ def _extract(
     subjects: Subjects, separators: dict[str, list], settings: Settings, executor: Executor
 ) -> Source:
     out, inputs = settings.path("out"), settings.inputs
-    found = extract(subjects, inputs, executor, separators=separators)
+    found = extract_cohort(open_cohort(subjects, inputs, separators), executor)
     record = {
         "format_version": FORMAT_VERSION,
         "command": "extract",
         "settings": inputs.model_dump(mode="json"),
         "versions": versions("nibabel", "dipy"),
-        "inputs": hashes([subjects.path]) | found.hashes,
-        "tracts": list(found.sequences.tracts),
-        "notes": list(found.sequences.notes),
-        "methods": found.methods,
+        "inputs": hashes([subjects.path]) | found.provenance.inputs,
+        "tracts": list(found.tracts),
+        "notes": list(found.notes),
+        "methods": list(found.provenance.methods),
     }
-    source = Source(found.sequences, record, found.anatomy)
+    anatomy = {"background": found.background.voxels, "background_affine": found.background.affine}
+    for k, tract in enumerate(found.tracts.values()):
+        anatomy |= {f"{name}_{k}": getattr(tract.anatomy, name) for name in ("centres", "points", "labels")}
+    source = Source(found, record, anatomy)
     write_source(out, source)
     return source
 
@@ -100,7 +104,7 @@ def _extract(
 def extract_only(settings: Settings, progress: Progress | None = None) -> Source:
     manifest, out = settings.path("manifest"), settings.path("out")
     subjects = read_subjects(manifest, group=settings.group)
-    if problems := check_images(subjects, settings.inputs)[0]:
+    if problems := open_cohort(subjects, settings.inputs).problems:
         raise InputError(*problems)
     check_replaceable(out)
     with claim(out, [manifest]) as cache:
@@ -119,7 +123,7 @@ def _checked(settings: Settings) -> tuple[Sample, Subjects, dict[str, list]]:
     subjects = read_subjects(settings.path("manifest"), group=settings.group)
     sample, problems = _design_problems(subjects, settings)
     chosen, separators = _chosen(subjects, sample, settings)
-    problems += check_images(chosen, settings.inputs, separators=separators)[0]
+    problems += open_cohort(chosen, settings.inputs, separators).problems
     if problems or sample is None:
         raise InputError(*problems)
     return sample, chosen, separators

@@ -5,11 +5,10 @@ import phantoms as ph
 import pytest
 
 from neurosru.errors import InputError
-from neurosru.extraction.cohort import check_images
 
 
 def problems(folder, names, separators=None, **options):
-    found, _ = check_images(ph.manifest(folder, names), ph.inputs(**options), separators=separators)
+    found, _ = ph.check_images(ph.manifest(folder, names), ph.inputs(**options), separators=separators)
     return "\n".join(found)
 
 
@@ -40,17 +39,17 @@ def test_only_the_lowest_shell_is_fitted(tmp_path):
     ph.write_head(tmp_path / "a", table=ph.scheme((1000, 2000, 3000)), edit=kurtosis)
     ph.write_head(tmp_path / "b")
     result = ph.extracted(tmp_path, "ab")
-    assert_true_tensors(result.sequences.tracts["T"].tensors)
-    assert "only b = 1000" in result.sequences.notes[0]
-    assert "b = 1000" in result.methods[0]
-    assert "b = 2000" in ph.extracted(tmp_path, "a", shell=2000).methods[0]
+    assert_true_tensors(result.tracts["T"].tensors)
+    assert "only b = 1000" in result.notes[0]
+    assert "b = 1000" in result.provenance.methods[0]
+    assert "b = 2000" in ph.extracted(tmp_path, "a", shell=2000).provenance.methods[0]
     assert "no shell at b = 2000" in problems(tmp_path, "ab", shell=2000)
 
 
 def test_the_shell_that_all_have_is_fitted(tmp_path):
     ph.write_head(tmp_path / "a", table=ph.scheme((1000, 2000)))
     ph.write_head(tmp_path / "b", table=ph.scheme((2000,)))
-    assert "shell at b = 2000 s" in ph.extracted(tmp_path, "ab").methods[0]
+    assert "shell at b = 2000 s" in ph.extracted(tmp_path, "ab").provenance.methods[0]
 
 
 def test_different_shells_need_a_column_that_separates_them(tmp_path):
@@ -69,7 +68,7 @@ def test_a_trace_volume_is_dropped_and_counted(tmp_path):
 
     bvals, bvecs = ph.scheme()
     ph.write_head(tmp_path / "a", table=(np.r_[bvals, 1000], np.vstack([bvecs, np.zeros(3)])), edit=trace)
-    result = ph.extracted(tmp_path, "a").sequences
+    result = ph.extracted(tmp_path, "a")
     assert_true_tensors(result.tracts["T"].tensors)
     assert "1 trace volume" in result.notes[0]
 
@@ -145,12 +144,12 @@ def test_a_mirrored_axis_is_named(tmp_path, axis, codes):
     np.savetxt(folder / "dwi.bvec", bvecs)
     with pytest.raises(InputError, match=f"^Subject bad: .*dwi.bvec has its {'xyz'[axis]} axis mirrored"):
         ph.extracted(tmp_path, ["good", "bad"])
-    assert "flipped" in ph.extracted(tmp_path, ["bad"], mirrored="accept").sequences.notes[0]
+    assert "flipped" in ph.extracted(tmp_path, ["bad"], mirrored="accept").notes[0]
 
 
 def test_tensors_that_ignore_the_tract_are_noted_but_not_refused(tmp_path):
     ph.write_head(tmp_path / "a", field=lambda points: ph.fibre(np.broadcast_to([1.0, 0, 0], points.shape)))
-    result = ph.extracted(tmp_path, "a").sequences
+    result = ph.extracted(tmp_path, "a")
     assert result.qc.angle_deg[0] > 60
     assert "away from the tracts" in result.notes[0]
 

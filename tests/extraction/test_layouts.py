@@ -6,7 +6,6 @@ import phantoms as ph
 import pytest
 
 from neurosru.errors import InputError
-from neurosru.extraction.cohort import extract
 from neurosru.parallel import Executor
 from neurosru.tables.subjects import read_subjects
 
@@ -27,8 +26,8 @@ def lay_out(folder, dwi, bval=None, bvec=None, codes="LAS", table=None):
 def assert_true_tensors(folder, table, **options):
     (folder / "participants.tsv").write_text(table)
     inputs = ph.inputs(**{"tract": {"T": "map.nii.gz"}, **options})
-    result = extract(read_subjects(folder / "participants.tsv"), inputs, Executor())
-    assert ph.distance(result.sequences.tracts["T"].tensors, ph.tube_truth()).max() < 1e-4
+    result = ph.extract(read_subjects(folder / "participants.tsv"), inputs, Executor())
+    assert ph.distance(result.tracts["T"].tensors, ph.tube_truth()).max() < 1e-4
     return result
 
 
@@ -55,7 +54,7 @@ def test_hcp_folders(tmp_path):
     result = assert_true_tensors(
         tmp_path, "Subject\n100307\n", dwi=pattern, mask=f"{pattern}/nodif_brain_mask"
     )
-    assert "only b = 1000" in result.sequences.notes[0]
+    assert "only b = 1000" in result.notes[0]
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,8 @@ import phantoms as ph
 import pytest
 
 from neurosru.errors import InputError
-from neurosru.extraction.cohort import extract, inspect_cohort
+from neurosru.extraction.cohort import inspect_cohort
+from neurosru.extraction.preflight import open_cohort
 from neurosru.parallel import Executor
 
 POINTS = ph.world(*ph.grid())
@@ -36,9 +37,9 @@ def test_an_oblique_grid_gives_the_same_sequence(tmp_path, tract):
 def test_nodes_are_even_steps_from_inferior_to_superior(tmp_path, nodes):
     ph.write_head(tmp_path / "a", ph.grid("LPI"))
     result = ph.extracted(tmp_path, "a", nodes=nodes)
-    assert ph.distance(result.sequences.tracts["T"].tensors, ph.tube_truth(nodes)).max() < 0.03
+    assert ph.distance(result.tracts["T"].tensors, ph.tube_truth(nodes)).max() < 0.03
     heights = 48 * (np.arange(nodes) + 0.5) / nodes - 24
-    np.testing.assert_allclose(result.anatomy["centres_0"][:, 2], heights, atol=1)
+    np.testing.assert_allclose(result.tracts["T"].anatomy.centres[:, 2], heights, atol=1)
 
 
 def test_a_node_is_the_log_euclidean_mean_weighted_by_visits(tmp_path):
@@ -118,7 +119,7 @@ def test_a_shifted_brain_outline_does_not_shift_the_nodes(tmp_path):
 def test_one_stub_of_a_map_does_not_shorten_the_cohorts_tract(tmp_path):
     for name in "abcde":
         ph.write_head(tmp_path / name, tract=partial(ph.tube_map, top=-4 if name == "e" else 24))
-    result = ph.extracted(tmp_path, "abcde").sequences
+    result = ph.extracted(tmp_path, "abcde")
     assert result.tracts["T"].subjects == tuple("abcd")
     assert ph.distance(result.tracts["T"].tensors, ph.tube_truth()).max() < 0.03
     assert "gap" in result.qc.reason[4]
@@ -139,7 +140,7 @@ def test_an_end_outside_every_image_is_left_off(tmp_path):
     for name in "ab":
         ph.write_head(tmp_path / name, ((*shape[:2], 24), affine))
     ph.save(tmp_path / "map.nii", TUBE, affine)
-    result = ph.extracted(tmp_path, "ab", tract={"T": "map.nii"}, nodes=18).sequences
+    result = ph.extracted(tmp_path, "ab", tract={"T": "map.nii"}, nodes=18)
     assert ph.distance(result.tracts["T"].tensors, ph.tube_truth(18, -24, 12)).max() < 1e-4
     assert "span 75%" in result.notes[0]
 
@@ -155,7 +156,7 @@ def test_bad_voxels_are_left_out_and_counted(tmp_path):
                 voxels[voxel][slice(None) if fault == "zero" else 3] = np.nan if fault == "nan" else 0
 
     ph.write_head(tmp_path / "a", edit=spoil)
-    result = ph.extracted(tmp_path, "a").sequences
+    result = ph.extracted(tmp_path, "a")
     assert ph.distance(result.tracts["T"].tensors, ph.tube_truth()).max() < 1e-4
     assert (result.qc.voxels_used[0], result.qc.voxels_dropped[0]) == (TUBE.sum() - 8, 8)
 
@@ -176,7 +177,7 @@ def test_short_gaps_are_filled_and_long_ones_exclude(tmp_path):
     gaps = {"whole": (0, 0), "short": (0, 4), "long": (0, 12), "end": (12, 24)}
     for name, (low, high) in gaps.items():
         ph.write_head(tmp_path / name, edit=partial(blank, low=low, high=high))
-    result = ph.extracted(tmp_path, gaps).sequences
+    result = ph.extracted(tmp_path, gaps)
     assert result.tracts["T"].subjects == ("whole", "short")
     assert result.qc.nodes_filled.tolist() == [0, 2, 0, 0]
     assert result.qc.reason.tolist()[2:] == ["a gap of 6 of 24 nodes"] * 2
@@ -190,7 +191,7 @@ def test_an_empty_tract_excludes_the_subject_from_that_tract_only(tmp_path):
         (tmp_path / name / "m1/waytotal").write_text("0\n" if name in "cd" else "900\n")
     (tmp_path / "d/m1/fdt_paths.nii.gz").unlink()
     tracts = {"T": "{subject}/tract.nii.gz", "M1": "{subject}/m1/fdt_paths.nii.gz"}
-    result = ph.extracted(tmp_path, "abcd", tract=tracts).sequences
+    result = ph.extracted(tmp_path, "abcd", tract=tracts)
     assert (result.tracts["T"].subjects, result.tracts["M1"].subjects) == (tuple("abcd"), ("a",))
     reasons = result.qc.reason[result.qc.tract == "M1"].tolist()
     assert reasons == ["", "the tract map is empty", *["waytotal is 0, under 5 streamlines"] * 2]
@@ -203,7 +204,7 @@ def test_the_threshold_is_a_share_of_waytotal(tmp_path):
     (tmp_path / "a/waytotal").write_text("1000\n")
     for name, values in (("fdt_paths", counts), ("densityNorm", counts / 1000)):
         ph.save(tmp_path / f"a/{name}.nii.gz", values, AFFINE)
-        qc = ph.extracted(tmp_path, "a", tract={"T": f"a/{name}"}, threshold=0.2).sequences.qc
+        qc = ph.extracted(tmp_path, "a", tract={"T": f"a/{name}"}, threshold=0.2).qc
         assert qc.voxels_used[0] == core.sum()
 
 
@@ -219,7 +220,7 @@ def test_a_brain_mask_on_another_grid_limits_the_voxels(tmp_path):
     shape, affine = ph.grid("PIR", (44, 40, 72), 1.0)
     points = ph.world(shape, affine)
     ph.save(tmp_path / "mask.nii", ~((points[..., 0] > 0) & (np.abs(points[..., 2]) < 2)), affine)
-    qc = ph.extracted(tmp_path, "a", mask="mask.nii").sequences.qc
+    qc = ph.extracted(tmp_path, "a", mask="mask.nii").qc
     assert qc.voxels_dropped[0] == (TUBE & (POINTS[..., 0] > 0) & (np.abs(POINTS[..., 2]) < 2)).sum()
 
 
@@ -238,7 +239,7 @@ def test_streamlines_run_one_way_however_they_are_stored(tmp_path):
     ph.write_streamlines(tmp_path / "few/t.tck", bundle(4))
     ph.write_head(tmp_path / "none")
     ph.write_streamlines(tmp_path / "none/t.tck", [])
-    result = ph.extracted(tmp_path, [*steps, "few", "none"], tract={"T": "{subject}/t.tck"}).sequences
+    result = ph.extracted(tmp_path, [*steps, "few", "none"], tract={"T": "{subject}/t.tck"})
     tensors = result.tracts["T"].tensors
     assert ph.distance(tensors, tensors[0]).max() < 1e-4
     assert ph.distance(tensors, ph.tube_truth()).max() < 0.02
@@ -276,9 +277,9 @@ def test_an_arch_is_followed_from_its_left_foot_to_its_right(tmp_path, name):
         ph.write_streamlines(tmp_path / subject / "arch.tck", lines)
     result = ph.extracted(tmp_path, "ab", tract={"T": "{subject}/" + name})
     truth = arch_tensors(arch_line(-0.5 + (np.pi + 1) * (np.arange(24) + 0.5) / 24))
-    assert ph.angle(result.sequences.tracts["T"].tensors, truth).max() < 6
-    assert ph.distance(result.sequences.tracts["T"].tensors, truth).max() < 0.25
-    assert "centreline, from the left to the right end" in result.methods[1]
+    assert ph.angle(result.tracts["T"].tensors, truth).max() < 6
+    assert ph.distance(result.tracts["T"].tensors, truth).max() < 0.25
+    assert "centreline, from the left to the right end" in result.provenance.methods[1]
 
 
 @pytest.mark.parametrize("shape", [(1, 1, 3), (2, 2, 2), (3, 3, 8)])
@@ -291,7 +292,7 @@ def test_the_smallest_phantoms(tmp_path, shape):
     assert ph.distance(ph.sequences(tmp_path, "a", nodes=33), tensor).max() < 1e-4
 
 
-def test_check_lists_header_and_voxel_faults_together_and_writes_nothing(tmp_path):
+def test_check_lists_header_and_voxel_faults_together(tmp_path):
     for name in "abcde":
         ph.write_head(tmp_path / name)
     (tmp_path / "a/dwi.bval").unlink()
@@ -299,15 +300,12 @@ def test_check_lists_header_and_voxel_faults_together_and_writes_nothing(tmp_pat
     content = (tmp_path / "c/dwi.nii.gz").read_bytes()
     (tmp_path / "c/dwi.nii.gz").write_bytes(content[: len(content) // 2])
     ph.save(tmp_path / "d/tract.nii.gz", 0 * TUBE, AFFINE)
-    problems, notes = inspect_cohort(
-        ph.manifest(tmp_path, "abcde"), ph.inputs(), Executor(cache=tmp_path / "x")
-    )
+    problems, notes = inspect_cohort(open_cohort(ph.manifest(tmp_path, "abcde"), ph.inputs()), Executor())
     for part, problem in zip(
         ["a: No b-values", "b: .* y axis mirrored", "c: .* cut short"], sorted(problems), strict=True
     ):
         assert re.search(part, problem)
     assert notes == ["Subject d: will be left out of T: the tract map is empty."]
-    assert not (tmp_path / "x").exists()
 
 
 def test_only_changed_subjects_are_read_again(tmp_path):
@@ -320,11 +318,7 @@ def test_only_changed_subjects_are_read_again(tmp_path):
         executor = Executor(
             cache=tmp_path / "cache", progress=lambda label, done, _: cached.setdefault(label, done)
         )
-        return (
-            extract(ph.manifest(tmp_path, "abc"), ph.inputs(**options), executor)
-            .sequences.tracts["T"]
-            .tensors
-        )
+        return ph.extract(ph.manifest(tmp_path, "abc"), ph.inputs(**options), executor).tracts["T"].tensors
 
     first = run()
     assert cached["Fitting tensors"] == 0
@@ -340,8 +334,8 @@ def test_only_changed_subjects_are_read_again(tmp_path):
 def test_workers_give_the_same_sequences(tmp_path):
     for name, top in zip("ab", (24, 20), strict=True):
         ph.write_head(tmp_path / name, tract=partial(ph.tube_map, top=top))
-    shared = extract(ph.manifest(tmp_path, "ab"), ph.inputs(), Executor(n_jobs=2))
-    np.testing.assert_array_equal(shared.sequences.tracts["T"].tensors, ph.sequences(tmp_path, "ab"))
+    shared = ph.extract(ph.manifest(tmp_path, "ab"), ph.inputs(), Executor(n_jobs=2))
+    np.testing.assert_array_equal(shared.tracts["T"].tensors, ph.sequences(tmp_path, "ab"))
 
 
 def test_a_changed_map_mask_or_setting_is_read_again(tmp_path):
@@ -350,8 +344,8 @@ def test_a_changed_map_mask_or_setting_is_read_again(tmp_path):
 
     def used(**options):
         inputs = ph.inputs(mask="mask.nii", **options)
-        result = extract(ph.manifest(tmp_path, "a"), inputs, Executor(cache=tmp_path / "cache"))
-        return result.sequences.qc.voxels_used[0]
+        result = ph.extract(ph.manifest(tmp_path, "a"), inputs, Executor(cache=tmp_path / "cache"))
+        return result.qc.voxels_used[0]
 
     core, wide = ph.tube_map(POINTS, radius=3), ph.tube_map(POINTS, radius=5)
     assert used() == TUBE.sum()
@@ -370,10 +364,10 @@ def test_a_fault_that_has_passed_is_not_kept(tmp_path):
 
     subjects = ph.manifest(tmp_path, "a")
     with pytest.raises(InputError, match="cannot be read"):
-        extract(subjects, ph.inputs(), Executor(cache=tmp_path / "cache", progress=unplug))
+        ph.extract(subjects, ph.inputs(), Executor(cache=tmp_path / "cache", progress=unplug))
     (tmp_path / "away").rename(path)
-    result = extract(subjects, ph.inputs(), Executor(cache=tmp_path / "cache"))
-    assert ph.distance(result.sequences.tracts["T"].tensors, ph.tube_truth()).max() < 1e-4
+    result = ph.extract(subjects, ph.inputs(), Executor(cache=tmp_path / "cache"))
+    assert ph.distance(result.tracts["T"].tensors, ph.tube_truth()).max() < 1e-4
 
 
 def test_dark_tissue_deep_in_the_brain_is_kept(tmp_path):
@@ -381,7 +375,7 @@ def test_dark_tissue_deep_in_the_brain_is_kept(tmp_path):
         voxels[np.linalg.norm(points, axis=-1) < 8] *= 0.08
 
     ph.write_head(tmp_path / "a", edit=iron)
-    assert ph.extracted(tmp_path, "a").sequences.qc.voxels_used[0] == TUBE.sum()
+    assert ph.extracted(tmp_path, "a").qc.voxels_used[0] == TUBE.sum()
 
 
 def test_qc_gives_the_angle_length_and_share_outside(tmp_path):
@@ -391,7 +385,7 @@ def test_qc_gives_the_angle_length_and_share_outside(tmp_path):
     leaning = ph.fibre(np.array([np.sin(np.radians(9)), 0, np.cos(np.radians(9))]))
     ph.write_head(tmp_path / "a", field=lambda points: np.tile(leaning, (*ph.SHAPE, 1, 1)), tract=upright)
     ph.save(tmp_path / "mask.nii", POINTS[..., 1] < 2, AFFINE)
-    (row,) = ph.extracted(tmp_path, "a", mask="mask.nii").sequences.qc.to_dict("records")
+    (row,) = ph.extracted(tmp_path, "a", mask="mask.nii").qc.to_dict("records")
     assert row == {"subject": "a", "tract": "T", "included": True, "reason": "", "nodes_filled": 0} | {
         "voxels_used": 120,
         "voxels_dropped": 40,

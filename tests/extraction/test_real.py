@@ -7,7 +7,6 @@ import pytest
 from scipy.linalg import expm
 
 from neurosru.errors import InputError
-from neurosru.extraction.cohort import extract
 from neurosru.extraction.options import Inputs
 from neurosru.geometry.spd import logm
 from neurosru.geometry.tensors import from_components, scalar_measures
@@ -30,9 +29,9 @@ def run(head, tmp_path_factory):
         files = {side: str(head / f"tracts/cst_{side}.{tracts}") for side in "lr"}
         paths = {name: str(head / path) for name, path in options.items()}
         subjects = ph.manifest(tmp_path_factory.mktemp("cohort"), names)
-        result = extract(subjects, Inputs(tract=files, nodes=SLICES, **paths), Executor())
-        assert result.sequences.qc.angle_deg.max() < 8
-        return np.stack([tract.tensors for tract in result.sequences.tracts.values()], axis=1)
+        result = ph.extract(subjects, Inputs(tract=files, nodes=SLICES, **paths), Executor())
+        assert result.qc.angle_deg.max() < 8
+        return np.stack([tract.tensors for tract in result.tracts.values()], axis=1)
 
     return run
 
@@ -88,7 +87,7 @@ def test_streamline_formats_agree(head, tmp_path, extension):
     source, dwi = head / "tracts/cst_l.tck", head / "ortho/ortho.nii.gz"
     copy = ph.convert_streamlines(source, head / "pitch/pitch.nii.gz", tmp_path / f"cst.{extension}")
     result = ph.extracted(tmp_path, "a", tract={"tck": str(source), "copy": str(copy)}, dwi=str(dwi))
-    assert ph.distance(*(each.tensors for each in result.sequences.tracts.values())).max() < 0.01
+    assert ph.distance(*(each.tensors for each in result.tracts.values())).max() < 0.01
 
 
 def test_storage_order_does_not_matter(head, run, fitted, tmp_path):
@@ -132,7 +131,7 @@ def test_an_fa_map_is_no_tract_and_another_series_directions_are_noticed(head, t
         ph.extracted(tmp_path, "a", tract={"T": str(head / "dtifit/ortho/ortho_FA.nii.gz")}, dwi=dwi)
     tract = {"T": str(head / "tracts/cst_l.nii.gz")}
     result = ph.extracted(tmp_path, "a", tract=tract, dwi=dwi, bvec=str(head / "axis/axis.bvec"))
-    assert "away from the tracts" in result.sequences.notes[0]
+    assert "away from the tracts" in result.notes[0]
 
 
 def test_probtrackx_maps_and_an_empty_one(data, tmp_path):
@@ -141,7 +140,7 @@ def test_probtrackx_maps_and_an_empty_one(data, tmp_path):
     tensors = np.asarray(mask.dataobj, np.float32)[..., None] * np.float32([8e-4, 0, 0, 8e-4, 0, 8e-4])
     path = ph.save(tmp_path / "tensor.nii", tensors, mask.affine)
     tracts = {each.name: str(each) for each in sorted(folder.glob("tract_*"))}
-    result = ph.extracted(tmp_path, "a", tract=tracts, tensor=str(path)).sequences
+    result = ph.extracted(tmp_path, "a", tract=tracts, tensor=str(path))
     assert result.qc.reason.tolist() == ["", "", "", "the tract map is empty"]
     for tract in result.tracts.values():
         np.testing.assert_allclose(scalar_measures(tract.tensors)[..., 1], 8e-4, rtol=1e-5)
@@ -157,10 +156,10 @@ def test_a_mif_image_with_its_own_gradients_agrees_with_dwi2tensor(data, tmp_pat
 
 def test_the_background_shows_the_brain_and_not_the_scalp(head, tmp_path):
     tract = {"T": str(head / "tracts/cst_l.nii.gz")}
-    anatomy = ph.extracted(tmp_path, "a", tract=tract, dwi=str(head / "ortho/ortho.nii.gz")).anatomy
+    brain = ph.extracted(tmp_path, "a", tract=tract, dwi=str(head / "ortho/ortho.nii.gz")).background
     mask = nib.load(head / "ortho/ortho_mean_b0_brain_mask.nii.gz")
-    shown = nib.affines.apply_affine(anatomy["background_affine"], np.argwhere(anatomy["background"] > 0.1))
+    shown = nib.affines.apply_affine(brain.affine, np.argwhere(brain.voxels > 0.1))
     voxels = np.rint(nib.affines.apply_affine(np.linalg.inv(mask.affine), shown)).astype(int)
     assert mask.get_fdata()[tuple(voxels.T)].mean() > 0.97
-    volume = len(shown) * np.linalg.det(anatomy["background_affine"])
+    volume = len(shown) * np.linalg.det(brain.affine)
     assert volume > 0.8 * 27 * mask.get_fdata().sum()

@@ -10,7 +10,6 @@ from nibabel.affines import apply_affine
 from scipy.io import savemat
 
 from neurosru.errors import InputError
-from neurosru.extraction.cohort import check_images
 from neurosru.geometry.spd import expm, logm
 
 POSE = ph.rigid((12, -8, 15), (4, -7, 5))
@@ -62,13 +61,13 @@ def test_a_turned_and_warped_phantom_returns_the_templates_tensors(data, tmp_pat
     }[kind]()
     tracts = {side: str(path) for side, path in masks.items()}
     result = ph.extracted(tmp_path, "a", tract=tracts, transform=str(transform), nodes=56)
-    for side, tract in result.sequences.tracts.items():
+    for side, tract in result.tracts.items():
         points = ph.world(*mni)[nib.load(masks[side]).get_fdata() > 0]
         logs = logm(motor_tensors(points))
         truth = expm(np.array([logs[points[:, 2] == z].mean(axis=0) for z in range(-36, 76, 2)]))
         assert ph.angle(tract.tensors, truth).max() < 0.5
         assert ph.distance(tract.tensors, truth).max() < 0.02
-    assert result.sequences.qc.share_outside.max() == 0
+    assert result.qc.share_outside.max() == 0
 
 
 TEMPLATE = ph.grid("LAS", (44, 40, 72), 1.0)
@@ -167,9 +166,9 @@ def test_hcps_native_grid_is_not_taken_for_mni_space(tmp_path):
     np.savetxt(tmp_path / "xfm.mat", np.eye(4))
     options = {"tensor": "a/tensor", "tract": {name: "{subject}/" + name for name in ("native", "mni")}}
     subjects = ph.manifest(tmp_path, "a")
-    (problem,), _ = check_images(subjects, ph.inputs(**options))
+    (problem,), _ = ph.check_images(subjects, ph.inputs(**options))
     assert "mni.nii is in MNI space, but the diffusion image is not" in problem
-    problems, (note,) = check_images(subjects, ph.inputs(**options, transform="xfm.mat"))
+    problems, (note,) = ph.check_images(subjects, ph.inputs(**options, transform="xfm.mat"))
     assert not problems
     assert note.startswith("native lies in each subject's own space")
 

@@ -97,7 +97,7 @@ def test_negative_floored_and_absent_tensors_are_left_out_and_counted(tmp_path):
 
     write(tmp_path / "a", edit=spoil)
     assert_true_tensors(tmp_path, "a")
-    assert ph.extracted(tmp_path, "a", tensor=TENSOR).sequences.qc.voxels_dropped[0] == 5
+    assert ph.extracted(tmp_path, "a", tensor=TENSOR).qc.voxels_dropped[0] == 5
 
 
 def test_one_foreign_unit_is_converted_and_mixed_units_are_refused(tmp_path):
@@ -114,6 +114,6 @@ def test_a_misleading_header_is_refused_where_the_tract_cannot_tell(tmp_path):
         rewrite_header(write(tmp_path / name, "ants"), intent_p1=3)
     shape, affine = ph.grid()
     ph.save(tmp_path / "b/tract.nii.gz", (np.abs(ph.world(shape, affine)) < [4, 4, 24]).all(axis=-1), affine)
-    assert "read as --tensor-format ants" in ph.extracted(tmp_path, "a", tensor=TENSOR).sequences.notes[0]
+    assert "read as --tensor-format ants" in ph.extracted(tmp_path, "a", tensor=TENSOR).notes[0]
     with pytest.raises(InputError, match="^Subject b: .* ANTs or DIPY .* --tensor-format"):
         ph.extracted(tmp_path, "ab", tensor=TENSOR)

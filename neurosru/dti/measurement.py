@@ -1,0 +1,201 @@
+"""The work on one scan: one pass through its images, for all its tracts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from neurosru.dti.axis import TractAxis
+from neurosru.dti.cloud import Cloud, TractFile, load_cloud
+from neurosru.dti.direction import clearly_closer, mirrored_axis, tangent_angles
+from neurosru.dti.head import Head, in_tract_space, outlined_head, registered_head
+from neurosru.dti.sampling import Sampling, sample
+from neurosru.dti.sections import Sections, sum_sections
+from neurosru.dti.snapshot import Sheet, lay_sheet
+from neurosru.dti.tissue import read_metrics, tissue_of
+from neurosru.dti.voxels import Scan, Voxels, read_voxels
+from neurosru.errors import InputError
+from neurosru.images.grid import Grid
+from neurosru.images.transforms.pointmaps import PointMap
+from neurosru.images.transforms.registration import load_transform
+from neurosru.images.volumes import Image
+
+_SUSPECT_DEGREES = 15
+"""Real tensors lie about 11° from a well registered template tract."""
+
+
+@dataclass(frozen=True)
+class ScanTract:
+    """One scan's tract, and how to cut it. ``cloud`` saves reading a file that the cohort shares."""
+
+    file: TractFile
+    axis: TractAxis
+    in_template: bool
+    cloud: Cloud | None = None
+
+    def load(self, grid: Grid) -> Cloud:
+        return self.cloud or load_cloud(self.file, grid)
+
+
+@dataclass(frozen=True)
+class TractMeasurement:
+    """What one scan shows along one tract.
+
+    Attributes
+    ----------
+    sections : Sections
+        Weighted as the tract's file says.
+    angles : ndarray
+        Between the tensors and the tract, as ``dti.direction`` measures them.
+    snapshot : (height, width, 2) ndarray of uint8
+        FA, and the tract's weight over it.
+    """
+
+    sections: Sections
+    head: Head
+    angles: np.ndarray
+    voxels_used: int
+    voxels_dropped: int
+    snapshot: np.ndarray
+
+    @property
+    def outside(self) -> float:
+        """The share of the tract's weight that lies outside the brain or the image."""
+        return max(0.0, float(1 - self.sections.inside.sum() / self.sections.mass.sum()))
+
+
+@dataclass(frozen=True)
+class ScanMeasurement:
+    """What one scan shows.
+
+    Attributes
+    ----------
+    source, unit
+        As in ``Voxels``.
+    overruled : bool
+        Whether the tracts, and not the header, told which program wrote the tensors.
+    tracts : tuple of TractMeasurement
+        In the order in which they were asked for.
+    """
+
+    source: str
+    unit: float
+    overruled: bool
+    tracts: tuple[TractMeasurement, ...]
+
+    @property
+    def angles(self) -> np.ndarray:
+        return np.concatenate([np.empty((0, 4)), *(each.angles for each in self.tracts)])
+
+
+@dataclass(frozen=True)
+class _Placed:
+    """A tract among a scan's voxels, before they are read. ``head`` is known if a registration gives it."""
+
+    sampling: Sampling
+    sheet: Sheet
+    head: Head | None
+
+
+class _Readings:
+    """A scan's values at several sets of voxels, with each voxel read once."""
+
+    def __init__(self, scan: Scan, metrics: Sequence[Image], sets: Sequence[np.ndarray]) -> None:
+        grid = scan.images[0].grid
+        self._shape = grid.shape
+        self._numbers = np.unique(self._numbered(np.concatenate([np.empty((0, 3), int), *sets])))
+        indices = np.stack(np.unravel_index(self._numbers, grid.shape), axis=1)
+        self.voxels: Voxels = read_voxels(scan, indices)
+        self.metrics = read_metrics(metrics, grid, indices)
+
+    def rows(self, voxels: np.ndarray) -> np.ndarray:
+        return np.searchsorted(self._numbers, self._numbered(voxels))
+
+    def _numbered(self, voxels: np.ndarray) -> np.ndarray:
+        return np.ravel_multi_index(tuple(voxels.T), self._shape)
+
+
+def measure_scan(scan: Scan, tracts: Sequence[ScanTract], metrics: Sequence[Image] = ()) -> ScanMeasurement:
+    """Read a scan's images once, for all its tracts; again only to diagnose a transform that fits badly."""
+    result = _measure(scan, tracts, metrics)
+    moved = [each for tract, each in zip(tracts, result.tracts, strict=True) if tract.in_template]
+    if not (moved and scan.transform and scan.transform.is_affine):
+        return result
+    # Nothing in a matrix says which way it goes.
+    angles = np.concatenate([each.angles[:, 0] for each in moved])
+    if max(each.outside for each in moved) > 0.2 or (len(angles) and angles.mean() > _SUSPECT_DEGREES):
+        inverted = replace(scan, transform=replace(scan.transform, inverse=True))
+        tried = _measure(inverted, [each for each in tracts if each.in_template], ()).angles[:, 0]
+        if len(tried) >= len(angles) and clearly_closer(tried, angles):
+            raise InputError(
+                f"{scan.transform.paths[0]} goes the wrong way: with its inverse, the tensors follow the "
+                f"tracts to {tried.mean():.0f}°. Give the transform that resamples the subject into the "
+                "template (FSL's convert_xfm -inverse makes it)."
+            )
+    return result
+
+
+def is_ants_or_dipy(scan: Scan) -> bool:
+    """The two write nearly the same header, but differ in the first axis of a right-handed grid."""
+    image = scan.images[0]
+    undeclared = scan.tensor_format == "auto" and scan.axes is None
+    return bool(undeclared and len(image.shape) == 5 and np.linalg.det(image.grid.affine) > 0)
+
+
+def _measure(scan: Scan, tracts: Sequence[ScanTract], metrics: Sequence[Image]) -> ScanMeasurement:
+    grid = scan.images[0].grid
+    move = load_transform(scan.transform, grid) if scan.transform and tracts else None
+    placed = [_place(tract, scan, move) for tract in tracts]
+    readings = _Readings(
+        scan, metrics, [part.voxels for each in placed for part in (each.sampling, each.sheet)]
+    )
+    head = outlined_head(readings.voxels.brain, grid)
+
+    def measured(overruled: bool) -> ScanMeasurement:
+        results = tuple(_measure_tract(each, readings, head) for each in placed)
+        return ScanMeasurement(readings.voxels.source, readings.voxels.unit, overruled, results)
+
+    result = measured(overruled=False)
+    if is_ants_or_dipy(scan) and mirrored_axis(result.angles) == 0:
+        readings.voxels = _from_other_writer(readings.voxels)
+        return measured(overruled=True)
+    return result
+
+
+def _from_other_writer(voxels: Voxels) -> Voxels:
+    """As if DIPY had written what was read as ANTs's, or the reverse."""
+    axes = voxels.axes * [-1, 1, 1]
+    flip, source = axes @ voxels.axes.T, "dipy" if voxels.source == "ants" else "ants"
+    return replace(voxels, tensors=flip @ voxels.tensors @ flip, axes=axes, source=source)
+
+
+def _place(tract: ScanTract, scan: Scan, move: PointMap | None) -> _Placed:
+    grid, head = scan.images[0].grid, None
+    sampling = sample(tract.load(grid), tract.axis, grid, move if tract.in_template else None)
+    if move and scan.transform and not tract.in_template and len(sampling.voxels):
+        head, jacobians = registered_head(sampling.voxels, grid, move, scan.transform)
+        sampling = replace(sampling, jacobians=jacobians)
+    return _Placed(sampling, lay_sheet(sampling, grid), head)
+
+
+def _measure_tract(placed: _Placed, readings: _Readings, head: Head) -> TractMeasurement:
+    sampling, voxels = placed.sampling, readings.voxels
+    rows, inside = readings.rows(sampling.voxels), voxels.brain[tuple(sampling.voxels.T)]
+    tissue = tissue_of(voxels.tensors[rows], inside, readings.metrics[rows], sampling.jacobians)
+    sections = sum_sections(
+        sampling.weights,
+        tissue,
+        edges=sampling.edges,
+        thickness=sampling.thickness,
+        mass=sampling.mass,
+        centres=sampling.centres,
+    )
+    native = tissue_of(voxels.tensors[rows], inside, readings.metrics[rows], None)
+    return TractMeasurement(
+        sections=sections,
+        head=placed.head or in_tract_space(head, sampling),
+        angles=tangent_angles(sampling, sampling.weights @ native.logs, sections.usable, voxels.axes),
+        voxels_used=int(tissue.usable.sum()),
+        voxels_dropped=int((~tissue.usable).sum()),
+        snapshot=placed.sheet.picture(voxels.tensors[readings.rows(placed.sheet.voxels)]),
+    )

@@ -1,0 +1,104 @@
+"""Running the work on each scan: faults are gathered, and typed results pass through the executor's cache."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields, is_dataclass
+from functools import partial
+from itertools import count, takewhile
+from pathlib import Path
+from types import UnionType
+from typing import Any, Generic, TypeVar, get_args, get_origin, get_type_hints
+
+import numpy as np
+
+from neurosru.dti.cloud import EmptyTract
+from neurosru.errors import InputError
+from neurosru.files import Arrays, file_hash
+from neurosru.images.volumes import reading
+from neurosru.parallel import Executor
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Outcome(Generic[T]):
+    """A task's ``value``, or else the ``problems`` with its input, or why its tract is ``empty``."""
+
+    value: T | None = None
+    problems: tuple[str, ...] = ()
+    empty: str = ""
+
+
+@dataclass
+class Runner:
+    """An executor, with the hashes of the files that its tasks have read."""
+
+    executor: Executor
+    hashes: dict[Path, str] = field(default_factory=dict)
+
+    def hash(self, path: Path) -> str:
+        if path not in self.hashes:
+            with reading(path, "a file"):
+                self.hashes[path] = file_hash(path)
+        return self.hashes[path]
+
+    def run(
+        self, label: str, kind: type[T], tasks: Mapping[str, Callable[[], T]], key: Callable[[str], str]
+    ) -> dict[str, Outcome[T]]:
+        """Each task's outcome, by name. ``key`` gives the ``content_key`` of all that a task depends on."""
+        results = self.executor.run(
+            label,
+            [partial(_attempt, task) for task in tasks.values()],
+            [key(name) for name in tasks] if self.executor.cache else (),
+            # A fault may pass, such as a disk that a worker could not reach, so it is not cached.
+            keep=lambda arrays: "problems" not in arrays,
+        )
+        return {name: _outcome(kind, arrays) for name, arrays in zip(tasks, results, strict=True)}
+
+
+def _attempt(task: Callable[[], object]) -> Arrays:
+    """One scan's fault as a result, so that the others' are found too."""
+    try:
+        return _packed(task(), "value")
+    except InputError as error:
+        return {"problems": np.array(error.problems)}
+    except EmptyTract as reason:
+        return {"empty": np.array(str(reason))}
+
+
+def _outcome(kind: type[T], arrays: Arrays) -> Outcome[T]:
+    if "problems" in arrays:
+        return Outcome(problems=tuple(arrays["problems"].tolist()))
+    if "empty" in arrays:
+        return Outcome(empty=arrays["empty"].item())
+    return Outcome(_unpacked(kind, arrays, "value"))
+
+
+def _packed(value: Any, name: str) -> Arrays:
+    """Nested dataclasses and tuples as named arrays, which the cache stores without pickles."""
+    if value is None:
+        return {}
+    if is_dataclass(value):
+        parts = {each.name: getattr(value, each.name) for each in fields(value)}
+    elif isinstance(value, tuple):
+        parts = {str(index): each for index, each in enumerate(value)}
+    else:
+        return {name: np.asarray(value)}
+    arrays = {name: np.empty(0)}
+    for part, each in parts.items():
+        arrays |= _packed(each, f"{name}.{part}")
+    return arrays
+
+
+def _unpacked(kind: Any, arrays: Arrays, name: str) -> Any:
+    """The value of the type ``kind`` that ``_packed`` stored."""
+    if name not in arrays:
+        return None
+    if get_origin(kind) is UnionType:
+        return _unpacked(get_args(kind)[0], arrays, name)
+    if get_origin(kind) is tuple:
+        names = takewhile(arrays.__contains__, (f"{name}.{index}" for index in count()))
+        return tuple(_unpacked(get_args(kind)[0], arrays, each) for each in names)
+    if isinstance(kind, type) and is_dataclass(kind):
+        hints = get_type_hints(kind)
+        return kind(**{part: _unpacked(hint, arrays, f"{name}.{part}") for part, hint in hints.items()})
+    return arrays[name] if kind is np.ndarray else arrays[name].item()
