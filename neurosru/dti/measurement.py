@@ -70,7 +70,7 @@ class ScanMeasurement:
 
     Attributes
     ----------
-    source, unit
+    source, unit, noise, n_runs
         As in ``Voxels``.
     overruled : bool
         Whether the tracts, and not the header, told which program wrote the tensors.
@@ -80,6 +80,8 @@ class ScanMeasurement:
 
     source: str
     unit: float
+    noise: float
+    n_runs: int
     overruled: bool
     tracts: tuple[TractMeasurement, ...]
 
@@ -100,12 +102,14 @@ class _Placed:
 class _Readings:
     """A scan's values at several sets of voxels, with each voxel read once."""
 
-    def __init__(self, scan: Scan, metrics: Sequence[Image], sets: Sequence[np.ndarray]) -> None:
-        grid = scan.images[0].grid
+    def __init__(
+        self, scan: Scan, metrics: Sequence[Image], in_tracts: list[np.ndarray], around: list[np.ndarray]
+    ) -> None:
+        grid, none = scan.images[0].grid, np.empty((0, 3), int)
         self._shape = grid.shape
-        self._numbers = np.unique(self._numbered(np.concatenate([np.empty((0, 3), int), *sets])))
+        self._numbers = np.unique(self._numbered(np.concatenate([none, *in_tracts, *around])))
         indices = np.stack(np.unravel_index(self._numbers, grid.shape), axis=1)
-        self.voxels: Voxels = read_voxels(scan, indices)
+        self.voxels: Voxels = read_voxels(scan, indices, self.rows(np.concatenate([none, *in_tracts])))
         self.metrics = read_metrics(metrics, grid, indices)
 
     def rows(self, voxels: np.ndarray) -> np.ndarray:
@@ -147,13 +151,14 @@ def _measure(scan: Scan, tracts: Sequence[ScanTract], metrics: Sequence[Image]) 
     move = load_transform(scan.transform, grid) if scan.transform and tracts else None
     placed = [_place(tract, scan, move) for tract in tracts]
     readings = _Readings(
-        scan, metrics, [part.voxels for each in placed for part in (each.sampling, each.sheet)]
+        scan, metrics, [each.sampling.voxels for each in placed], [each.sheet.voxels for each in placed]
     )
     head = outlined_head(readings.voxels.brain, grid)
 
     def measured(overruled: bool) -> ScanMeasurement:
         results = tuple(_measure_tract(each, readings, head) for each in placed)
-        return ScanMeasurement(readings.voxels.source, readings.voxels.unit, overruled, results)
+        voxels = readings.voxels
+        return ScanMeasurement(voxels.source, voxels.unit, voxels.noise, voxels.n_runs, overruled, results)
 
     result = measured(overruled=False)
     if is_ants_or_dipy(scan) and mirrored_axis(result.angles) == 0:

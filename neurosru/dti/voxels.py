@@ -85,21 +85,24 @@ class Voxels:
     n_runs: int = 1
 
 
-def read_voxels(scan: Scan, voxels: np.ndarray) -> Voxels:
-    """Tensors at ``(voxels, 3)`` indices. A diffusion image is held one volume at a time."""
+def read_voxels(scan: Scan, voxels: np.ndarray, in_tracts: np.ndarray | slice = slice(None)) -> Voxels:
+    """Tensors at ``(voxels, 3)`` indices. A diffusion image is held one volume at a time.
+
+    The rows ``in_tracts`` tell a tensor image's unit and whether its component order is right.
+    """
     index = tuple(voxels.T)
-    return _fitted(scan, scan.scheme, index) if scan.scheme else _ready_made(scan, index)
+    return _fitted(scan, scan.scheme, index) if scan.scheme else _ready_made(scan, index, in_tracts)
 
 
-def _ready_made(scan: Scan, index: tuple[np.ndarray, ...]) -> Voxels:
+def _ready_made(scan: Scan, index: tuple[np.ndarray, ...], in_tracts: np.ndarray | slice) -> Voxels:
     volume, grid = read_tensors(scan.images, scan.tensor_format), scan.images[0].grid
     axes = grid.axes(volume.convention) if scan.axes is None else scan.axes
     with np.errstate(invalid="ignore"):
         picture = volume.components[..., [volume.order.index(2 * axis) for axis in "xyz"]].sum(axis=-1)
-        unit = _unit(picture[index], picture)
+        unit = _unit(picture[index][in_tracts], picture)
         tensors = axes @ from_components(volume.components[index], volume.order) @ axes.T * unit
     brain = _mask(scan.mask, grid) if scan.mask else np.nan_to_num(picture) != 0
-    _require_definite(tensors[brain[index]], scan.images[0], volume.order)
+    _require_definite(tensors[in_tracts][brain[index][in_tracts]], scan.images[0], volume.order)
     return Voxels(tensors, brain, picture, axes, unit, volume.format)
 
 

@@ -4,7 +4,10 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+import pandas as pd
+
 from neurosru.dti.measurement import ScanMeasurement, ScanTract, TractMeasurement, measure_scan
+from neurosru.dti.protocol import protocol
 from neurosru.extraction.preflight import Cohort
 from neurosru.extraction.scan_files import ScanFiles
 from neurosru.extraction.survey import TractSurvey, tract_key
@@ -14,10 +17,14 @@ from neurosru.files import content_key
 
 @dataclass(frozen=True)
 class Measurements:
-    """What a cohort's images gave, by scan, and the same by tract and then scan."""
+    """What a cohort's images gave, by scan, and the same by tract and then scan.
+
+    ``acquisition`` has a row of ``protocol`` for each of those scans.
+    """
 
     scans: dict[str, ScanMeasurement]
     tracts: dict[str, dict[str, TractMeasurement]]
+    acquisition: pd.DataFrame
 
 
 def measure_scans(cohort: Cohort, surveys: dict[str, TractSurvey], runner: Runner) -> Measurements:
@@ -36,14 +43,16 @@ def measure_scans(cohort: Cohort, surveys: dict[str, TractSurvey], runner: Runne
         tasks,
         key=lambda name: scan_key(cohort.scans[name], [*tracts[name].values()], runner),
     )
-    measurements = Measurements({}, {tract: {} for tract in surveys})
+    by_scan = {}
+    by_tract: dict[str, dict[str, TractMeasurement]] = {tract: {} for tract in surveys}
     for name, outcome in outcomes.items():
         cohort.log.add_problems(outcome.problems, name)
         if outcome.value:
-            measurements.scans[name] = outcome.value
+            by_scan[name] = outcome.value
             for tract, each in zip(tracts[name], outcome.value.tracts, strict=True):
-                measurements.tracts[tract][name] = each
-    return measurements
+                by_tract[tract][name] = each
+    protocols = [protocol(cohort.scans[name].scan, each.source, each.noise) for name, each in by_scan.items()]
+    return Measurements(by_scan, by_tract, pd.DataFrame(protocols, pd.Index(by_scan, dtype=object)))
 
 
 def scan_paths(files: ScanFiles) -> list[Path]:

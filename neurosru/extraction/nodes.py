@@ -5,8 +5,8 @@ from dataclasses import asdict, dataclass, field, replace
 import numpy as np
 import pandas as pd
 
-from neurosru.dti.measurement import TractMeasurement
 from neurosru.dti.nodes import node_centres, node_metrics, node_tensors, place, window_share
+from neurosru.extraction.measuring import Measurements
 from neurosru.extraction.metrics import metric_names
 from neurosru.extraction.preflight import Cohort
 from neurosru.extraction.survey import TractSurvey
@@ -49,14 +49,15 @@ class _QcRow:
     length_mm: float = np.nan
 
 
-def cut_nodes(
-    tract: str, cohort: Cohort, survey: TractSurvey, measured: dict[str, TractMeasurement]
-) -> TractNodes:
-    """``measured`` is by scan. A span that is much shorter than the tract is noted in the cohort's log."""
-    nodes = cohort.inputs.nodes_of(tract)
+def cut_nodes(tract: str, cohort: Cohort, survey: TractSurvey, measurements: Measurements) -> TractNodes:
+    """A span that is much shorter than the tract is noted in the cohort's log."""
+    nodes, measured = cohort.inputs.nodes_of(tract), measurements.tracts[tract]
+    acquisition = measurements.acquisition
+    if not survey.shared:
+        acquisition = acquisition.assign(map_kind=pd.Series(survey.kinds, dtype=object))
     rows = {name: _QcRow(name, tract, reason=survey.empty.get(name, "not read")) for name in cohort.scans}
     if not measured:
-        return TractNodes(Tract((), np.empty((0, nodes, 3, 3)), np.arange(nodes)), _table(rows))
+        return TractNodes(Tract((), np.empty((0, nodes, 3, 3)), np.arange(nodes)), _table(rows, acquisition))
     sections = [each.sections for each in measured.values()]
     heads = [each.head for each in measured.values()] if survey.posed else None
     spans = place(sections, [survey.scans[name].axis for name in measured], heads).spans
@@ -91,13 +92,11 @@ def cut_nodes(
     values = dict(zip(MEASURES, np.moveaxis(scalar_measures(stacked), -1, 0), strict=True))
     if metrics:
         values |= zip(metric_names(cohort.inputs), np.moveaxis(metrics, -1, 0), strict=False)
-    acquisition = pd.DataFrame()
-    if not survey.shared:
-        acquisition["map_kind"] = [survey.kinds[name] for name in bounds]
+    included = acquisition.loc[list(bounds)].reset_index(drop=True)
     snapshots = np.array([measured[name].snapshot for name in bounds])
-    profiles = Tract(tuple(bounds), stacked, np.arange(nodes), values, acquisition, snapshots=snapshots)
-    return TractNodes(profiles, _table(rows), bounds, centres)
+    profiles = Tract(tuple(bounds), stacked, np.arange(nodes), values, included, snapshots=snapshots)
+    return TractNodes(profiles, _table(rows, acquisition), bounds, centres)
 
 
-def _table(rows: dict[str, _QcRow]) -> pd.DataFrame:
-    return pd.DataFrame([asdict(row) for row in rows.values()])
+def _table(rows: dict[str, _QcRow], acquisition: pd.DataFrame) -> pd.DataFrame:
+    return pd.DataFrame([asdict(row) for row in rows.values()]).join(acquisition, on="subject")

@@ -4,6 +4,9 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import pandas as pd
+
+from neurosru.dti.protocol import protocol
 from neurosru.extraction.layouts import Finder
 from neurosru.extraction.metrics import check_metric_names, open_metrics
 from neurosru.extraction.options import Inputs
@@ -33,6 +36,11 @@ class Cohort:
     @property
     def notes(self) -> list[str]:
         return self.log.notes
+
+    @property
+    def acquisition(self) -> pd.DataFrame:
+        """What the headers say of each scan's protocol, by ID."""
+        return pd.DataFrame([protocol(files.scan) for files in self.scans.values()], list(self.scans))
 
 
 def open_cohort(subjects: Subjects, inputs: Inputs, separators: Separators = None) -> Cohort:

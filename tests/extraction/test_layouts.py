@@ -80,7 +80,7 @@ def test_qsiprep(tmp_path, with_table):
     result = assert_true_tensors(
         tmp_path, "participant_id\nsub-01\n", dwi="{subject}/dwi/*preproc_dwi.nii.gz"
     )
-    assert (str(tmp_path / f"{name}.b") in result.hashes) == with_table
+    assert (str(tmp_path / f"{name}.b") in result.provenance.inputs) == with_table
 
 
 def test_dtifit_on_qsipreps_directions(tmp_path):

@@ -385,7 +385,7 @@ def test_qc_gives_the_angle_length_and_share_outside(tmp_path):
     leaning = ph.fibre(np.array([np.sin(np.radians(9)), 0, np.cos(np.radians(9))]))
     ph.write_head(tmp_path / "a", field=lambda points: np.tile(leaning, (*ph.SHAPE, 1, 1)), tract=upright)
     ph.save(tmp_path / "mask.nii", POINTS[..., 1] < 2, AFFINE)
-    (row,) = ph.extracted(tmp_path, "a", mask="mask.nii").qc.to_dict("records")
+    (row,) = ph.extracted(tmp_path, "a", mask="mask.nii").qc.loc[:, :"length_mm"].to_dict("records")
     assert row == {"subject": "a", "tract": "T", "included": True, "reason": "", "nodes_filled": 0} | {
         "voxels_used": 120,
         "voxels_dropped": 40,
