@@ -34,8 +34,8 @@ _SHELL_JITTER = 60
 _MAX_SHELL_WIDTH = 0.4
 """Of their mean. A run of close b-values that is wider than this is a ramp, not a shell."""
 
-_MAIN_SHELL_SHARE = 1 / 3
-"""Of the weighted volumes. No b-value of a grid in q-space holds this many."""
+_POOLING_GAIN = 2
+"""Pooling a grid in q-space gives this many times the volumes of its best shell. A few strays do not."""
 
 _SAME_LENGTH = 0.05
 """Rounding, and averaging rotated vectors, change a unit vector's length by less than this."""
@@ -150,9 +150,10 @@ def split_shells(gradients: Gradients, axes: np.ndarray, source: Path) -> Acquis
         table.subset(table.is_reference | np.isin(table.bvals, level)) for level in _levels(bvals[weighted])
     ]
     shells = tuple(level for level in levels if level.is_shell and _independent(level) == 6)
-    largest = max((shell.n_directions for shell in shells), default=0)
-    in_shells = len(shells) == len(levels) or largest >= _MAIN_SHELL_SHARE * table.n_directions
-    return Acquisition(shells, None if in_shells else _pooled(table), int(n_traces), coded)
+    pooled = None if len(shells) == len(levels) else _pooled(table)
+    if pooled and shells and pooled.n_directions < _POOLING_GAIN * _preferred(shells).n_directions:
+        pooled = None
+    return Acquisition(shells, pooled, int(n_traces), coded)
 
 
 def choose_shells(acquisitions: Sequence[Acquisition]) -> list[Scheme]:

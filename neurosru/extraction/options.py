@@ -91,8 +91,8 @@ class Inputs(BaseModel):
     )
     bvec_convention: Literal["auto", "fsl", "voxel", "world"] = Field(
         default="auto",
-        description="Axes of the bvecs, or of those that dtifit or DIPY was given. auto is FSL's, except for "
-        ".b tables and QSIPrep's files.",
+        description="Axes of the bvecs, or of a tensor image's components. auto is FSL's, except for .b "
+        "tables, QSIPrep's files and the tensors of MRtrix and ANTs.",
     )
     mirrored: Literal["refuse", "accept"] = Field(
         default="refuse",

@@ -83,6 +83,12 @@ def test_qsiprep(tmp_path, with_table):
     assert (str(tmp_path / f"{name}.b") in result.provenance.inputs) == with_table
 
 
+@pytest.mark.parametrize("codes", ["RAS", "LAS"])
+def test_clinica_names_its_files_as_qsiprep_does_but_follows_fsl(tmp_path, codes):
+    lay_out(tmp_path, "sub-01/sub-01_space-T1w_desc-preproc_dwi", codes=codes)
+    assert_true_tensors(tmp_path, "participant_id\nsub-01\n", dwi="{subject}/*preproc_dwi.nii.gz")
+
+
 def test_dtifit_on_qsipreps_directions(tmp_path):
     shape, affine = ph.grid("LPS")
     tensors = np.diag([-1, -1, 1]) @ ph.tube_tensors(ph.world(shape, affine)) @ np.diag([-1, -1, 1])

@@ -81,6 +81,15 @@ def test_an_order_that_contradicts_header_or_option_is_refused(tmp_path):
         ph.extracted(tmp_path, "b", tensor=TENSOR, tensor_format="fsl")
 
 
+@pytest.mark.parametrize("codes", ["LAS", "LPS"])
+def test_tortoise_writes_mrtrixs_order_in_voxel_axes(tmp_path, codes):
+    image = nib.load(write(tmp_path / "a", "ants", codes, scale=1e6))
+    ph.save(tmp_path / "a/tensor.nii.gz", image.get_fdata()[..., 0, [0, 2, 5, 1, 3, 4]], image.affine)
+    assert_true_tensors(tmp_path, "a", bvec_convention="voxel")
+    with pytest.raises(InputError, match="bvec.convention"):
+        ph.extracted(tmp_path, "a", tensor=TENSOR)
+
+
 def test_an_unknown_order_is_refused(tmp_path):
     path = write(tmp_path / "a")
     image = nib.load(path)
