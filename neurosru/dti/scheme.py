@@ -86,7 +86,7 @@ class Scheme:
 
 
 @dataclass(frozen=True)
-class Acquisition:
+class SchemeChoices:
     """The schemes that a gradient table offers, each with the reference volumes.
 
     Attributes
@@ -120,7 +120,7 @@ def scheme_at(schemes: Sequence[Scheme], b: float) -> Scheme | None:
     return next((scheme for scheme in schemes if same_shell(scheme.b, b)), None)
 
 
-def split_shells(gradients: Gradients, axes: np.ndarray, source: Path) -> Acquisition:
+def split_shells(gradients: Gradients, axes: np.ndarray, source: Path) -> SchemeChoices:
     """Sort a table into shells. ``axes`` takes its vectors to world axes; ``source`` names it in errors."""
     lengths = np.linalg.norm(gradients.bvecs, axis=1)
     directed = lengths > _NO_LENGTH
@@ -153,18 +153,18 @@ def split_shells(gradients: Gradients, axes: np.ndarray, source: Path) -> Acquis
     pooled = None if len(shells) == len(levels) else _pooled(table)
     if pooled and shells and pooled.n_directions < _POOLING_GAIN * _preferred(shells).n_directions:
         pooled = None
-    return Acquisition(shells, pooled, int(n_traces), coded)
+    return SchemeChoices(shells, pooled, int(n_traces), coded)
 
 
-def choose_shells(acquisitions: Sequence[Acquisition]) -> list[Scheme]:
+def choose_shells(tables: Sequence[SchemeChoices]) -> list[Scheme]:
     """Each subject's scheme on the best shell that all have or, where there is none, on its own best."""
     common = [
         scheme
-        for scheme in acquisitions[0].candidates
-        if all(scheme_at(each.candidates, scheme.b) for each in acquisitions)
+        for scheme in tables[0].candidates
+        if all(scheme_at(each.candidates, scheme.b) for each in tables)
     ]
     b = _preferred(common).b if common else 0
-    return [scheme_at(each.candidates, b) or _preferred(each.candidates) for each in acquisitions]
+    return [scheme_at(each.candidates, b) or _preferred(each.candidates) for each in tables]
 
 
 def _preferred(schemes: Sequence[Scheme]) -> Scheme:

@@ -81,13 +81,6 @@ def _check_units(
 def _check_writers(
     jobs: dict[str, ScanFiles], results: dict[str, ScanMeasurement], findings: ProblemLog
 ) -> None:
-    members = defaultdict(list)
-    for name, result in results.items():
-        members[result.source].append(name)
-    members.pop("dwi", None)
-    if len(members) > 1:
-        sets = "; ".join(f"{source} for {listing(names)}" for source, names in members.items())
-        findings.note(f"The tensor images come from different programs, whose fits differ: {sets}.")
     overruled = [name for name, result in results.items() if result.overruled]
     for name in overruled:
         findings.note(

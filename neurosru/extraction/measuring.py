@@ -14,6 +14,8 @@ from neurosru.extraction.survey import TractSurvey, tract_key
 from neurosru.extraction.tasks import Runner
 from neurosru.files import content_key
 
+_JOINED_RUNS = "the image joins runs of different brightness, so each was given its own unweighted volumes."
+
 
 @dataclass(frozen=True)
 class Measurements:
@@ -49,6 +51,8 @@ def measure_scans(cohort: Cohort, surveys: dict[str, TractSurvey], runner: Runne
         cohort.log.add_problems(outcome.problems, name)
         if outcome.value:
             by_scan[name] = outcome.value
+            if outcome.value.n_runs > 1:
+                cohort.log.note(_JOINED_RUNS, name)
             for tract, each in zip(tracts[name], outcome.value.tracts, strict=True):
                 by_tract[tract][name] = each
     protocols = [protocol(cohort.scans[name].scan, each.source, each.noise) for name, each in by_scan.items()]

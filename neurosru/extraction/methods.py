@@ -18,18 +18,20 @@ def describe(
     """``surveys`` and ``nodes`` are by tract."""
     jobs, inputs = cohort.scans, cohort.inputs
     sentences = []
-    if shells := sorted({round(job.scan.scheme.b, -1) for job in jobs.values() if job.scan.scheme}):
+    if shells := sorted({job.scan.scheme.description for job in jobs.values() if job.scan.scheme}):
         sentences.append(
-            "Diffusion tensors were fitted in the tracts' voxels by weighted least squares (DIPY), from the "
-            f"unweighted volumes and the shell at b = {listing(f'{b:.0f}' for b in shells)} s/mm², "
+            "Diffusion tensors were fitted in the tracts' voxels by weighted least squares (DIPY; "
+            "Garyfallidis et al., 2014), from the "
+            f"unweighted volumes and {' or '.join(shells)}, "
             "and expressed in world RAS+ axes."
         )
     if writers := sorted(
         {_WRITERS[each.source] for each in measurements.scans.values() if each.source != "dwi"}
     ):
+        axes = "axes" if inputs.bvec_convention == "auto" else f"{inputs.bvec_convention} axes"
         sentences.append(
-            f"Fitted tensors were read in the component order and axes of {' and '.join(writers)}, "
-            "and expressed in world RAS+ axes."
+            f"Fitted tensors were read in the component order of {' and '.join(writers)}, and turned from "
+            f"their {axes} into world RAS+ axes."
         )
     if kinds := {job.scan.transform.kind for job in jobs.values() if job.scan.transform}:
         sentences.append(

@@ -60,7 +60,7 @@ def open_cohort(subjects: Subjects, inputs: Inputs, separators: Separators = Non
         if files := open_row(row, headers):
             jobs[row.name] = replace(files, metrics=open_metrics(row, files.scan))
     jobs = with_shells(jobs, inputs.shell, findings)
-    if not inputs.shell:
+    if not inputs.shell and inputs.mixed_shells == "refuse":
         check_shells(jobs, [*subjects.table.index], separators, findings)
     if not inputs.tract:
         findings.problem("No tract is given. Name each with --tract NAME=PATH.")
@@ -121,6 +121,3 @@ def _check_images(jobs: dict[str, ScanFiles], findings: ProblemLog) -> None:
     for names in users.values():
         if len(names) > 1:
             findings.note(f"Subjects {listing(names)} are given the same image, so they are not independent.")
-    fitted = [name for name, job in jobs.items() if job.scan.scheme is not None]
-    if 0 < len(fitted) < len(jobs):
-        findings.note("tensors are fitted here, while the other subjects' come ready-made.", *fitted)

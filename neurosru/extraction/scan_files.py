@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from neurosru.dti.cloud import TractFile
-from neurosru.dti.scheme import Acquisition, split_shells
+from neurosru.dti.scheme import SchemeChoices, split_shells
 from neurosru.dti.voxels import Scan
 from neurosru.errors import InputError
 from neurosru.extraction import layouts
@@ -27,14 +27,14 @@ class ScanFiles:
 
     Attributes
     ----------
-    acquisition : Acquisition, optional
+    choices : SchemeChoices, optional
         The shells of a diffusion image.
     gradient_files : tuple of Path
         The directions come last.
     """
 
     scan: Scan
-    acquisition: Acquisition | None = None
+    choices: SchemeChoices | None = None
     gradient_files: tuple[Path, ...] = ()
     tracts: dict[str, PlacedTract] = field(default_factory=dict)
     metrics: tuple[Image, ...] = ()
@@ -120,14 +120,12 @@ def _open_dwi(row: Row) -> ScanFiles:
             "Use the gradient table that was written with this image."
         )
     axes = image.grid.axes(convention)
-    acquisition = split_shells(gradients, axes, source)
-    if acquisition.coded_in_lengths:
+    choices = split_shells(gradients, axes, source)
+    if choices.coded_in_lengths:
         row.note("the directions differ in length, so each b-value was multiplied by its squared length.")
-    if acquisition.n_traces:
-        row.note(
-            f"{acquisition.n_traces} trace volume(s), diffusion-weighted but without a direction, dropped."
-        )
-    return ScanFiles(Scan((image,), axes=axes), acquisition, files)
+    if choices.n_traces:
+        row.note(f"{choices.n_traces} trace volume(s), diffusion-weighted but without a direction, dropped.")
+    return ScanFiles(Scan((image,), axes=axes), choices, files)
 
 
 def _gradients(

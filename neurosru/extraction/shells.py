@@ -18,18 +18,18 @@ def with_shells(
     jobs: dict[str, ScanFiles], asked: float | None, findings: ProblemLog
 ) -> dict[str, ScanFiles]:
     """The jobs, each diffusion image with the volumes to fit."""
-    acquisitions = {name: job.acquisition for name, job in jobs.items() if job.acquisition}
-    schemes = choose_shells([*acquisitions.values()]) if acquisitions else []
+    tables = {name: job.choices for name, job in jobs.items() if job.choices}
+    schemes = choose_shells([*tables.values()]) if tables else []
     jobs = dict(jobs)
-    for (name, acquisition), scheme in zip(acquisitions.items(), schemes, strict=True):
-        shells = listing(f"{round(shell.b, -1):.0f}" for shell in acquisition.shells)
-        chosen = scheme_at(acquisition.shells, asked) if asked else scheme
+    for (name, table), scheme in zip(tables.items(), schemes, strict=True):
+        shells = listing(f"{round(shell.b, -1):.0f}" for shell in table.shells)
+        chosen = scheme_at(table.shells, asked) if asked else scheme
         if chosen is None:
             others = f"only at {shells}. Change" if shells else "nor at any other. Leave out"
             findings.problem(f"no shell at b = {asked:g}, {others} `shell`.", name)
-        elif chosen is acquisition.pooled:
+        elif chosen is table.pooled:
             findings.note(f"the b-values are not in shells, so {chosen.description} are fitted.", name)
-        elif len(acquisition.shells) > 1:
+        elif len(table.shells) > 1:
             b = round(chosen.b, -1)
             findings.note(f"of the shells at b = {shells}, only b = {b:.0f} s/mm² is fitted.", name)
         jobs[name] = replace(jobs[name], scan=replace(jobs[name].scan, scheme=chosen or scheme))
@@ -61,5 +61,6 @@ def check_shells(
             return
     findings.problem(
         f"Subjects have different shells: {sets}. Tensors depend on the b-value, so keep one protocol, or "
-        "name a column that separates them in `blocks` or `covariates`."
+        "name a column that separates them in `blocks` or `covariates`. To extract now and allow for the "
+        'b-value when testing, give `mixed_shells="accept"`.'
     )

@@ -62,6 +62,25 @@ def test_different_shells_need_a_column_that_separates_them(tmp_path):
         assert not problems(tmp_path, "abcd", {"site": site})
 
 
+def test_different_shells_may_be_left_to_the_test(tmp_path):
+    for name, b in zip("ab", (1000, 2000), strict=True):
+        ph.write_head(tmp_path / name, table=ph.scheme((b,)))
+    tract = ph.extracted(tmp_path, "ab", mixed_shells="accept").tracts["T"]
+    assert_true_tensors(tract.tensors)
+    assert list(tract.acquisition["b_value"]) == [1000, 2000]
+
+
+def test_joined_runs_are_levelled_and_noted(tmp_path):
+    def brighter(voxels, _):
+        voxels[..., 16:] *= 1.3
+
+    runs = ph.scheme(), ph.scheme((2000,))
+    ph.write_head(tmp_path / "a", table=[*map(np.concatenate, zip(*runs, strict=True))], edit=brighter)
+    profiles = ph.extracted(tmp_path, "a")
+    assert_true_tensors(profiles.tracts["T"].tensors)
+    assert "joins runs" in profiles.notes[-1]
+
+
 def test_a_trace_volume_is_dropped_and_counted(tmp_path):
     def trace(voxels, _):
         voxels[..., -1] = voxels[..., 1:-1].mean(axis=-1)
