@@ -20,7 +20,13 @@ _BRIGHTEST = 0.99
 """The quantile that stands for the brightest tissue. Spikes and fat lie above it."""
 
 _RUN_STEP = 0.03
-"""Neighbouring references of one run differ in brightness by less than this, drift included."""
+"""Neighbouring references of one run seldom differ in brightness by this share, drift included."""
+
+_FAULTY_STEP = 0.1
+"""Motion can darken one reference by less than this, and the fit averages it with the others."""
+
+_UNEVENNESS_ERROR = 0.005
+"""The volumes of a sound scan are about this much brighter or darker than their tensors predict."""
 
 _SAME_REFERENCE_B = 20
 """s/mm^2. References this close in b differ in brightness by half of ``_RUN_STEP`` at most."""
@@ -67,7 +73,10 @@ def tissue_sample(signal: np.ndarray, scheme: Scheme) -> np.ndarray:
 
 
 def find_runs(tissue: np.ndarray, scheme: Scheme, source: Path) -> Runs:
-    """A run begins where the references step in brightness. ``source`` names the image in errors."""
+    """A run begins where the references step in brightness, and the weighted volumes with them.
+
+    ``source`` names the image in errors.
+    """
     references = scheme.bvals <= scheme.bvals.min() + _SAME_REFERENCE_B
     places = np.flatnonzero(references)
     steps = np.median(np.diff(np.log(tissue[:, places]), axis=1), axis=0) if len(tissue) else 0 * places[1:]
@@ -77,16 +86,21 @@ def find_runs(tissue: np.ndarray, scheme: Scheme, source: Path) -> Runs:
     own = np.cumsum(references) - (1 if opening else references)
     numbers = run_of_reference[own.clip(0, len(places) - 1)]
     runs = Runs(numbers, references, np.isin(numbers, numbers[~scheme.is_reference]))
-    if runs.count > 1 and _unevenness(runs.levelled(tissue), scheme.subset(runs.used)) > _RUN_STEP:
-        largest = np.abs(steps).argmax()
-        first, second = scheme.volumes[places[largest : largest + 2]] + 1
-        raise InputError(
-            f"{source}: the unweighted volume {second} is {np.exp(steps[largest]):.2f} times as bright as "
-            f"volume {first}, and the weighted volumes do not step with them. If runs were joined, scale "
-            "them to one brightness or put each run's unweighted volumes at its start. If a volume is "
-            "faulty, remove it."
-        )
-    return runs
+    if runs.count == 1:
+        return runs
+    unevenness = _unevenness(runs.levelled(tissue), scheme.subset(runs.used))
+    if unevenness < min(_unevenness(tissue, scheme) + _UNEVENNESS_ERROR, _RUN_STEP):
+        return runs
+    largest = np.abs(steps).argmax()
+    if abs(steps[largest]) < _FAULTY_STEP:
+        return Runs(np.zeros_like(numbers), references, np.ones_like(references))
+    first, second = scheme.volumes[places[largest : largest + 2]] + 1
+    raise InputError(
+        f"{source}: the unweighted volume {second} is {np.exp(steps[largest]):.2f} times as bright as "
+        f"volume {first}, and the weighted volumes do not step with them. If runs were joined, scale them "
+        "to one brightness or put each run's unweighted volumes at its start. If a volume is faulty, "
+        "remove it."
+    )
 
 
 def relative_noise(tissue: np.ndarray, scheme: Scheme) -> float:

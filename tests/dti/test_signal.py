@@ -116,6 +116,18 @@ def test_each_joined_run_has_its_own_reference(tmp_path, layout):
     assert read(scan).n_runs == len(layout.split())
 
 
+def test_one_slightly_dark_reference_is_no_run(tmp_path):
+    bvals, bvecs, _ = joined("010101")
+    assert (
+        read(scanned(tmp_path, bvals, bvecs, gains=1 - 0.05 * (np.arange(48) == 16), noise=0.04)).n_runs == 1
+    )
+
+
+def test_noise_does_not_hide_a_run(tmp_path):
+    bvals, bvecs, runs = joined("01 02")
+    assert read(scanned(tmp_path, bvals, bvecs, gains=1.06**runs, noise=0.06)).n_runs == 2
+
+
 def test_noise_and_slow_drift_do_not_split_a_run(tmp_path):
     bvals, bvecs, _ = joined("0101010")
     assert (
