@@ -9,8 +9,10 @@ from nibabel.orientations import apply_orientation, inv_ornt_aff, io_orientation
 
 from neurosru.errors import InputError
 from neurosru.images.grid import Grid
+from neurosru.images.labels import chosen_labels, require_weights
 from neurosru.images.streamlines import is_streamline_file, read_streamlines
 from neurosru.images.volumes import open_image
+from neurosru.text import listing
 
 MIN_STREAMLINES = 5
 MAX_CELLS = 1_000_000
@@ -34,15 +36,21 @@ class TractFile:
     waytotal : float, optional
         probtrackx's count of accepted streamlines, where it lies beside the map.
     threshold : float, optional
-        The lowest value that belongs to the tract, in the map's own unit.
+        The lowest value that belongs to the tract. For counts with a ``waytotal``, a share of that.
     positioned : bool
         False for an old .trk file, which takes its place in the world from the subject's image.
+    labels : tuple of int
+        The labels of an atlas that make up the tract.
+    is_weights : bool
+        Whether the map is known to hold weights, even if it looks like an atlas.
     """
 
     path: Path = field(repr=False)
     waytotal: float | None = None
     threshold: float | None = None
     positioned: bool = True
+    labels: tuple[int, ...] = ()
+    is_weights: bool = False
 
 
 @dataclass(frozen=True)
@@ -112,6 +120,11 @@ def _from_map(tract: TractFile) -> Cloud:
     affine = image.grid.affine @ inv_ornt_aff(turn, image.grid.shape)
     (volume,) = image.volumes()
     volume = apply_orientation(volume, turn)
+    if tract.labels:
+        voxels = np.argwhere(chosen_labels(volume, tract.labels, image))
+        if not len(voxels):
+            raise EmptyTract(f"the atlas has no label {listing(tract.labels)}")
+        return Cloud(apply_affine(affine, voxels), np.ones(len(voxels)), affine[:3, :3])
     voxels = np.argwhere((volume > 0) & np.isfinite(volume))
     values = volume[tuple(voxels.T)].astype(float)
     if (lowest := np.fmin.reduce(volume, axis=None)) < -0.5 * values.max(initial=0):
@@ -120,18 +133,27 @@ def _from_map(tract: TractFile) -> Cloud:
         )
     if not len(values):
         raise EmptyTract("the tract map is empty")
-    threshold = tract.threshold
-    if threshold is None:
-        threshold = THRESHOLD_SHARE * float(weighted_quantile(values, values, 0.5))
+    if not tract.is_weights:
+        require_weights(volume, voxels, image)
+    threshold = _threshold(tract, values)
     kept = values >= threshold * (1 - 1e-6)
     if not kept.any():
         raise EmptyTract(f"no voxel of the tract map reaches the threshold {threshold:g}")
     if kept.sum() > MAX_CELLS:
         raise InputError(
             f"{tract.path} marks {kept.sum():,} voxels; the limit for a tract is {MAX_CELLS:,}. "
-            "Check that it is one tract, or raise --threshold."
+            "Check that it is one tract, or raise `threshold`."
         )
     return Cloud(apply_affine(affine, voxels[kept]), values[kept] / values.max(), affine[:3, :3])
+
+
+def _threshold(tract: TractFile, values: np.ndarray) -> float:
+    if tract.threshold is None:
+        return THRESHOLD_SHARE * float(weighted_quantile(values, values, 0.5))
+    # A map that was already divided by its waytotal, or made a mask, has no count as high as 2.
+    if tract.waytotal and values.max() >= 2:
+        return tract.threshold * tract.waytotal
+    return tract.threshold
 
 
 def _from_streamlines(lines: list[np.ndarray], path: Path) -> Cloud:

@@ -7,21 +7,18 @@ import numpy as np
 
 from neurosru.dti.axis import TractAxis
 from neurosru.dti.cloud import Cloud, TractFile, load_cloud
-from neurosru.dti.direction import clearly_closer, mirrored_axis, tangent_angles
+from neurosru.dti.direction import Agreement, Route, lay_probes, pooled
 from neurosru.dti.head import Head, in_tract_space, outlined_head, registered_head
+from neurosru.dti.misfit import is_first_axis_mirrored
 from neurosru.dti.sampling import Sampling, sample
 from neurosru.dti.sections import Sections, sum_sections
 from neurosru.dti.snapshot import Sheet, lay_sheet
 from neurosru.dti.tissue import read_metrics, tissue_of
 from neurosru.dti.voxels import Scan, Voxels, read_voxels
-from neurosru.errors import InputError
 from neurosru.images.grid import Grid
 from neurosru.images.transforms.pointmaps import PointMap
 from neurosru.images.transforms.registration import load_transform
 from neurosru.images.volumes import Image
-
-_SUSPECT_DEGREES = 15
-"""Real tensors lie about 11° from a well registered template tract."""
 
 
 @dataclass(frozen=True)
@@ -45,15 +42,13 @@ class TractMeasurement:
     ----------
     sections : Sections
         Weighted as the tract's file says.
-    angles : ndarray
-        Between the tensors and the tract, as ``dti.direction`` measures them.
     snapshot : (height, width, 2) ndarray of uint8
         FA, and the tract's weight over it.
     """
 
     sections: Sections
     head: Head
-    angles: np.ndarray
+    agreement: Agreement
     voxels_used: int
     voxels_dropped: int
     snapshot: np.ndarray
@@ -85,10 +80,6 @@ class ScanMeasurement:
     overruled: bool
     tracts: tuple[TractMeasurement, ...]
 
-    @property
-    def angles(self) -> np.ndarray:
-        return np.concatenate([np.empty((0, 4)), *(each.angles for each in self.tracts)])
-
 
 @dataclass(frozen=True)
 class _Placed:
@@ -97,6 +88,7 @@ class _Placed:
     sampling: Sampling
     sheet: Sheet
     head: Head | None
+    route: Route
 
 
 class _Readings:
@@ -119,26 +111,6 @@ class _Readings:
         return np.ravel_multi_index(tuple(voxels.T), self._shape)
 
 
-def measure_scan(scan: Scan, tracts: Sequence[ScanTract], metrics: Sequence[Image] = ()) -> ScanMeasurement:
-    """Read a scan's images once, for all its tracts; again only to diagnose a transform that fits badly."""
-    result = _measure(scan, tracts, metrics)
-    moved = [each for tract, each in zip(tracts, result.tracts, strict=True) if tract.in_template]
-    if not (moved and scan.transform and scan.transform.is_affine):
-        return result
-    # Nothing in a matrix says which way it goes.
-    angles = np.concatenate([each.angles[:, 0] for each in moved])
-    if max(each.outside for each in moved) > 0.2 or (len(angles) and angles.mean() > _SUSPECT_DEGREES):
-        inverted = replace(scan, transform=replace(scan.transform, inverse=True))
-        tried = _measure(inverted, [each for each in tracts if each.in_template], ()).angles[:, 0]
-        if len(tried) >= len(angles) and clearly_closer(tried, angles):
-            raise InputError(
-                f"{scan.transform.paths[0]} goes the wrong way: with its inverse, the tensors follow the "
-                f"tracts to {tried.mean():.0f}°. Give the transform that resamples the subject into the "
-                "template (FSL's convert_xfm -inverse makes it)."
-            )
-    return result
-
-
 def is_ants_or_dipy(scan: Scan) -> bool:
     """The two write nearly the same header, but differ in the first axis of a right-handed grid."""
     image = scan.images[0]
@@ -146,25 +118,30 @@ def is_ants_or_dipy(scan: Scan) -> bool:
     return bool(undeclared and len(image.shape) == 5 and np.linalg.det(image.grid.affine) > 0)
 
 
-def _measure(scan: Scan, tracts: Sequence[ScanTract], metrics: Sequence[Image]) -> ScanMeasurement:
+def measure_scan(scan: Scan, tracts: Sequence[ScanTract], metrics: Sequence[Image] = ()) -> ScanMeasurement:
+    """Read a scan's images once, for all its tracts."""
     grid = scan.images[0].grid
     move = load_transform(scan.transform, grid) if scan.transform and tracts else None
     placed = [_place(tract, scan, move) for tract in tracts]
-    readings = _Readings(
-        scan, metrics, [each.sampling.voxels for each in placed], [each.sheet.voxels for each in placed]
-    )
-    head = outlined_head(readings.voxels.brain, grid)
+    probes = lay_probes(scan, [each.route for each in placed], move)
+    around = [probes.voxels, *(each.sheet.voxels for each in placed)]
+    readings = _Readings(scan, metrics, [each.sampling.voxels for each in placed], around)
 
-    def measured(overruled: bool) -> ScanMeasurement:
-        results = tuple(_measure_tract(each, readings, head) for each in placed)
-        voxels = readings.voxels
-        return ScanMeasurement(voxels.source, voxels.unit, voxels.noise, voxels.n_runs, overruled, results)
+    def probed() -> list[Agreement]:
+        return probes.agreements(readings.voxels.tensors[readings.rows(probes.voxels)], readings.voxels.axes)
 
-    result = measured(overruled=False)
-    if is_ants_or_dipy(scan) and mirrored_axis(result.angles) == 0:
+    agreements = probed()
+    overruled = bool(tracts) and is_ants_or_dipy(scan) and is_first_axis_mirrored(pooled(agreements))
+    if overruled:
         readings.voxels = _from_other_writer(readings.voxels)
-        return measured(overruled=True)
-    return result
+        agreements = probed()
+    voxels = readings.voxels
+    head = outlined_head(voxels.brain, grid)
+    results = tuple(
+        _measure_tract(each, agreement, readings, head)
+        for each, agreement in zip(placed, agreements, strict=True)
+    )
+    return ScanMeasurement(voxels.source, voxels.unit, voxels.noise, voxels.n_runs, overruled, results)
 
 
 def _from_other_writer(voxels: Voxels) -> Voxels:
@@ -176,14 +153,20 @@ def _from_other_writer(voxels: Voxels) -> Voxels:
 
 def _place(tract: ScanTract, scan: Scan, move: PointMap | None) -> _Placed:
     grid, head = scan.images[0].grid, None
-    sampling = sample(tract.load(grid), tract.axis, grid, move if tract.in_template else None)
+    cloud = tract.load(grid)
+    sampling = sample(cloud, tract.axis, grid, move if tract.in_template else None)
+    along = tract.axis.locate(cloud.points)[0]
+    kept = (along >= sampling.edges[0]) & (along <= sampling.edges[-1])
+    route = Route(cloud.points[kept], cloud.weights[kept], along[kept], tract.in_template)
     if move and scan.transform and not tract.in_template and len(sampling.voxels):
         head, jacobians = registered_head(sampling.voxels, grid, move, scan.transform)
         sampling = replace(sampling, jacobians=jacobians)
-    return _Placed(sampling, lay_sheet(sampling, grid), head)
+    return _Placed(sampling, lay_sheet(sampling, grid), head, route)
 
 
-def _measure_tract(placed: _Placed, readings: _Readings, head: Head) -> TractMeasurement:
+def _measure_tract(
+    placed: _Placed, agreement: Agreement, readings: _Readings, head: Head
+) -> TractMeasurement:
     sampling, voxels = placed.sampling, readings.voxels
     rows, inside = readings.rows(sampling.voxels), voxels.brain[tuple(sampling.voxels.T)]
     tissue = tissue_of(voxels.tensors[rows], inside, readings.metrics[rows], sampling.jacobians)
@@ -195,11 +178,10 @@ def _measure_tract(placed: _Placed, readings: _Readings, head: Head) -> TractMea
         mass=sampling.mass,
         centres=sampling.centres,
     )
-    native = tissue_of(voxels.tensors[rows], inside, readings.metrics[rows], None)
     return TractMeasurement(
         sections=sections,
         head=placed.head or in_tract_space(head, sampling),
-        angles=tangent_angles(sampling, sampling.weights @ native.logs, sections.usable, voxels.axes),
+        agreement=agreement,
         voxels_used=int(tissue.usable.sum()),
         voxels_dropped=int((~tissue.usable).sum()),
         snapshot=placed.sheet.picture(voxels.tensors[readings.rows(placed.sheet.voxels)]),

@@ -4,20 +4,30 @@ from collections import defaultdict
 
 import numpy as np
 
-from neurosru.dti.direction import mirrored_axis
+from neurosru.dti.direction import pooled
 from neurosru.dti.measurement import ScanMeasurement, TractMeasurement, is_ants_or_dipy
+from neurosru.dti.misfit import mirror_loss
+from neurosru.extraction import causes, evidence
 from neurosru.extraction.options import Inputs
 from neurosru.extraction.problems import ProblemLog
 from neurosru.extraction.scan_files import ScanFiles
 from neurosru.text import listing
 
 MAX_OUTSIDE = 0.5
-_ASKEW_DEGREES = 20
-"""Real tensors lie about 4° from their own tract and 11° from a template's."""
+"""A template's tract may run out of a tight field of view, but not by half."""
 
 _MAX_TRACT_ML = 500
+"""All of a brain's white matter."""
+
+_FOLLOWING_DEGREES = 20
+"""Real tensors lie closer than this to a tract. To the long axis of a brain they do not."""
+
 _UNDECIDED_DEGREES = 2
-_HEAD_SHIFT_MM = 6
+"""The noise of a tract's mean angle. A mirrored axis that changes it less cannot be told."""
+
+_HEAD_SPREAD_MM = 6
+"""Registered brains' centres lie within 3 mm or so of each other, as their masks and fields of view vary."""
+
 _UNITS = {1.0: "mm²/s", 1e-3: "µm²/ms", 1e-6: "µm²/s", 1e3: "10⁻³ m²/s", 1e6: "m²/s"}
 
 
@@ -32,32 +42,30 @@ def check_measurements(
     """Add to ``findings``. ``measured`` is by tract, then subject; ``shared`` tracts are one file for all."""
     _check_units(jobs, results, findings)
     _check_writers(jobs, results, findings)
-    misplaced = set()
-    for tract, subjects in measured.items():
-        for name, each in subjects.items():
-            if each.outside > MAX_OUTSIDE:
-                misplaced.add(name)
-                findings.problem(_outside(tract, each, jobs[name]), name)
-            elif _is_no_tract(each, jobs[name]):
-                misplaced.add(name)
-                findings.problem(
-                    f"{tract} ({jobs[name].tracts[tract].file.path}) covers over {_MAX_TRACT_ML} ml of the head and does not "
-                    "follow the tensors. Give the map or streamlines of one tract, or raise --threshold.",
-                    name,
-                )
-        heads = np.array(
-            [each.head.centre for name, each in subjects.items() if not jobs[name].tracts[tract].in_template]
-        )
-        if tract in shared and len(heads) > 1:
-            shift = np.median(np.linalg.norm(heads - np.median(heads, axis=0), axis=1))
-            if shift > _HEAD_SHIFT_MM:
-                findings.note(
-                    f"{tract} is one file for all subjects and has no transform, yet their brains lie "
-                    f"about {shift:.0f} mm from the cohort's centre. Its nodes may differ in anatomy."
-                )
-    for name, result in results.items():
-        if name not in misplaced:
-            _check_direction(name, jobs[name], result.angles, inputs, findings)
+    accept = inputs.mirrored == "accept"
+    agreements = {
+        name: {tract: scans[name].agreement for tract, scans in measured.items() if name in scans}
+        for name in results
+    }
+    found = evidence.find_causes(jobs, agreements)
+    for name in results:
+        cause = found.get(name)
+        faults = [_fault(tract, measured[tract][name], jobs[name]) for tract in agreements[name]]
+        if any(faults) and not (cause and cause.moves_tracts and not accept):
+            findings.add_problems([fault for fault in faults if fault], name)
+        elif cause:
+            evidence.record(cause, findings, name, accept=accept)
+    others = {name: each for name, each in agreements.items() if name not in found}
+    sound = {name: each for name, each in others.items() if not findings.has_problem(name)}
+    for cause in evidence.find_astray_tracts(jobs, sound).values():
+        evidence.record(cause, findings, accept=accept)
+    for tract, scans in measured.items():
+        if (
+            tract in shared
+            and inputs.tract_space != "native"
+            and (cause := _unregistered(tract, scans, jobs))
+        ):
+            evidence.record(cause, findings, accept=accept)
 
 
 def _check_units(
@@ -84,30 +92,47 @@ def _check_writers(
     overruled = [name for name, result in results.items() if result.overruled]
     for name in overruled:
         findings.note(
-            f"the tensor image was read as --tensor-format {results[name].source}, against its header, "
+            f'the tensor image was read as `tensor_format="{results[name].source}"`, against its header, '
             "because only so do the tensors follow the tracts.",
             name,
         )
     for name, result in results.items() if overruled else ():
-        margins = result.angles[:, 1] - result.angles[:, 0]
-        if is_ants_or_dipy(jobs[name].scan) and margins.sum() <= _UNDECIDED_DEGREES * len(margins):
+        if not (result.tracts and is_ants_or_dipy(jobs[name].scan)):
+            continue
+        if mirror_loss(pooled([each.agreement for each in result.tracts])) <= _UNDECIDED_DEGREES:
             findings.problem(
                 f"header and tracts do not say if ANTs or DIPY wrote {jobs[name].scan.images[0].path}, "
-                "and the two differ by a mirrored axis. Say which with --tensor-format.",
+                "and the two differ by a mirrored axis. Say which with `tensor_format`.",
                 name,
             )
 
 
-def _is_no_tract(measured: TractMeasurement, job: ScanFiles) -> bool:
-    """A brain mask, an FA map or a whole tractogram."""
-    millilitres = (
-        (measured.voxels_used + measured.voxels_dropped) * job.scan.images[0].grid.zooms.prod() / 1000
-    )
-    return bool(millilitres > _MAX_TRACT_ML and _is_askew(measured.angles))
+def _fault(tract: str, measured: TractMeasurement, job: ScanFiles) -> str | None:
+    """A tract outside the brain, or a brain mask, an FA map or a whole tractogram given as one."""
+    if measured.outside > MAX_OUTSIDE:
+        return _outside(tract, measured, job)
+    voxel_ml = job.scan.images[0].grid.zooms.prod() / 1000
+    is_large = (measured.voxels_used + measured.voxels_dropped) * voxel_ml > _MAX_TRACT_ML
+    if is_large and not measured.agreement.angle < _FOLLOWING_DEGREES:
+        return (
+            f"{tract} ({job.tracts[tract].file.path}) covers over {_MAX_TRACT_ML} ml of the head and does "
+            "not follow the tensors. Give the map or streamlines of one tract, or raise `threshold`."
+        )
+    return None
 
 
-def _is_askew(angles: np.ndarray) -> bool:
-    return bool(len(angles) and np.median(angles[:, 0]) > _ASKEW_DEGREES)
+def _unregistered(
+    tract: str, scans: dict[str, TractMeasurement], jobs: dict[str, ScanFiles]
+) -> causes.Cause | None:
+    """One file that is read where it lies, in heads that lie apart."""
+    names = [name for name in scans if not jobs[name].tracts[tract].in_template]
+    if len(names) < 2:
+        return None
+    centres = np.array([scans[name].head.centre for name in names])
+    spread = float(np.median(np.linalg.norm(centres - np.median(centres, axis=0), axis=1)))
+    if spread <= _HEAD_SPREAD_MM:
+        return None
+    return causes.unregistered(tract, jobs[names[0]].tracts[tract].file.path, spread)
 
 
 def _outside(tract: str, measured: TractMeasurement, job: ScanFiles) -> str:
@@ -115,48 +140,12 @@ def _outside(tract: str, measured: TractMeasurement, job: ScanFiles) -> str:
     if job.tracts[tract].in_template and scan.transform:
         remedy = (
             f"Check that the transform {scan.transform.paths[0]} resamples this image into the tract's "
-            "template, not the reverse, and that --template is its reference image."
+            "template, not the reverse, and that `template` is its reference image."
         )
     else:
         remedy = (
-            "If the tract is in a template's space, the transform is missing: give it with --transform. "
+            "If the tract is in a template's space, the transform is missing: give it with `transform`. "
             "Otherwise check that both files are this subject's."
         )
     brain = f"the brain mask {scan.mask.path}" if scan.mask else f"the brain in {scan.images[0].path}"
     return f"{measured.outside:.0%} of {tract} ({job.tracts[tract].file.path}) lies outside {brain}. {remedy}"
-
-
-def _check_direction(
-    name: str, job: ScanFiles, angles: np.ndarray, inputs: Inputs, findings: ProblemLog
-) -> None:
-    axis = mirrored_axis(angles)
-    if axis is None:
-        if _is_askew(angles):
-            findings.note(
-                f"the tensors point over {_ASKEW_DEGREES}° away from the tracts (angle_deg in qc.tsv). Check "
-                "the gradient directions, the tract maps and the transform.",
-                name,
-            )
-        return
-    letter, means = "xyz"[axis], angles.mean(axis=0)
-    evidence = (
-        f"the tensors lie {means[0]:.0f}° from the tracts, and {means[axis + 1]:.0f}° with {letter} flipped"
-    )
-    if inputs.mirrored == "accept":
-        findings.note(
-            f"the tensors follow the tracts better with {letter} flipped; they are used as read.", name
-        )
-        return
-    if job.scan.scheme is None:
-        path = job.scan.images[0].path
-        remedy = "Correct the bvecs and fit again, or set --tensor-format or --bvec-convention"
-    else:
-        path = (job.scan.images[0].path, *job.gradient_files)[-1]
-        remedy = f"Negate the {letter} component of every direction, or set --bvec-convention"
-    if job.scan.transform:
-        remedy += "; a wrong transform can look the same"
-    findings.problem(
-        f"{path} has its {letter} axis mirrored: {evidence}. {remedy}. If the file is right, "
-        "give --mirrored accept.",
-        name,
-    )

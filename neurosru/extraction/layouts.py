@@ -14,7 +14,7 @@ from neurosru.errors import InputError
 from neurosru.images.gradients import read_numbers
 from neurosru.images.grid import Grid
 from neurosru.images.volumes import stem
-from neurosru.text import listing
+from neurosru.text import series
 
 _EXTENSIONS = ("", ".nii.gz", ".nii")
 _COMPLETIONS = {
@@ -26,14 +26,22 @@ _COMPLETIONS = {
 }
 """What FSL's programs add to a folder or a base name."""
 
-_COUNT_FILES = {
-    "fdt_paths": ("waytotal",),
-    "density": ("waytotal",),
-    "sum_density": ("sum_waytotal",),
-    "densityNorm": ("sum_waytotal", "waytotal"),
+_REMEDY_FOR_SEVERAL = {
+    "dwi": "Narrow it to one, as with {session} or run-1, or name each subject's image in a dwi column. To "
+    "use all runs of a scan, join them first, as MRtrix's dwicat and QSIPrep do."
 }
+_SUMMED_MAPS = ("sum_density", "densityNorm")
+"""XTRACT's maps of a tract that was seeded from both ends, which have a sum_waytotal."""
+
+_OUTPUT_OPTION = re.compile(r"(?:\s-o\s+|\s--out=)(\S+)")
+_INVERTED = re.compile(r"\[\s*(.+?)\s*,\s*([01])\s*\]")
+_LIST_ITEM = re.compile(r"\s*(\[.+?,\s*[01]\s*\]|[^,]+)")
 _ADDED_DIGITS = ((r"(?<=\})\*", "[0-9]*"), (r"\*(?=\{)", "*[0-9]"))
 _QSIPREP = re.compile(r"_space-(ACPC|T1w)_(.*_)?desc-preproc_dwi")
+
+
+class SeveralFiles(InputError):
+    """A ``*`` matches more than one of a subject's files."""
 
 
 @dataclass(frozen=True)
@@ -46,10 +54,10 @@ class Finder:
 
     def option(self, role: str, pattern: str) -> Path:
         """A path from the command line: from the current folder or, failing that, from the manifest's."""
-        return self._find(role, pattern, [Path.cwd(), self.folder])
+        return self._find(role, pattern, [Path.cwd(), self.folder], f"the {role} pattern {pattern}")
 
     def cell(self, role: str, text: str) -> Path:
-        return self._find(role, text, [self.folder])
+        return self._find(role, text, [self.folder], f"the {role} cell")
 
     def candidates(self, pattern: str, folders: Sequence[Path] = (), *, escape: bool = False) -> list[Path]:
         """Every spelling of ``pattern``: IDs with and without their BIDS prefix, and Windows's separators."""
@@ -67,7 +75,7 @@ class Finder:
             paths.append(Path(quote(str(folder.absolute()))) / filled.replace("{subject}", quote(subject)))
         return list(dict.fromkeys(paths))
 
-    def _find(self, role: str, pattern: str, folders: Sequence[Path]) -> Path:
+    def _find(self, role: str, pattern: str, folders: Sequence[Path], source: str) -> Path:
         paths = self.candidates(pattern, folders)
         endings = _EXTENSIONS + _COMPLETIONS.get(role, ())
         if found := _first_file(Path(f"{path}{end}") for path in paths for end in endings):
@@ -75,9 +83,9 @@ class Finder:
         for path in self.candidates(pattern, folders, escape=True) if "*" in pattern else ():
             matches = sorted(set(glob.glob(str(path))) - self._longer_ids(pattern, folders))  # noqa: PTH207
             if len(matches) > 1:
-                raise InputError(
-                    f"the {role} pattern {pattern} matches {len(matches)} files ({listing(matches, 3)}). "
-                    "Narrow it to one, for instance with {session}."
+                raise SeveralFiles(
+                    f"{source} matches several files, whose paths differ in {_differences(matches)}. "
+                    + _REMEDY_FOR_SEVERAL.get(role, "Narrow it to one, for instance with {session}.")
                 )
             if found := _first_file(Path(match + end) for match in matches for end in endings):
                 return found
@@ -121,7 +129,7 @@ def _inherited(dwi: Path, role: str) -> Path | None:
     entities = set(stem(dwi).split("_"))
     if "dwi" not in entities or any(each.startswith(("desc-", "space-")) for each in entities):
         return None
-    for folder in dwi.parents[:4]:
+    for folder in dwi.parents[:4]:  # dwi, the session, the subject and the dataset
         fitting = [path for path in folder.glob(f"*dwi.{role}") if set(path.stem.split("_")) <= entities]
         if fitting:
             return max(sorted(fitting), key=lambda path: path.stem.count("_"))
@@ -135,5 +143,34 @@ def preferred_bvec(bvec: Path) -> Path:
 
 def waytotal_beside(tract: Path) -> float | None:
     """The number of streamlines that probtrackx or XTRACT accepted for this map, if they left it."""
-    path = _first_file(tract.with_name(name) for name in _COUNT_FILES.get(stem(tract), ()))
+    names = ("sum_waytotal", "waytotal") if stem(tract) in _SUMMED_MAPS else ("waytotal",)
+    path = _first_file(tract.with_name(name) for name in names)
     return float(read_numbers(path, "a count of streamlines").sum()) if path else None
+
+
+def later_output(tract: Path) -> str | None:
+    """The map of a later probtrackx run in the same folder, which wrote over this map's waytotal."""
+    log = _first_file([tract.with_name("probtrackx.log")])
+    if not log or not (match := _OUTPUT_OPTION.search(log.read_text("latin-1"))):
+        return None
+    name = Path(match[1]).name.removesuffix(".gz").removesuffix(".nii")
+    exists = _first_file(tract.with_name(name + end) for end in _EXTENSIONS)
+    return name if exists and not stem(tract).startswith(name) else None
+
+
+def split_inversion(text: str) -> tuple[str, bool]:
+    """The path in ANTs's ``[affine.mat,1]`` or in a plain one, and whether it is to be inverted."""
+    match = _INVERTED.fullmatch(text)
+    return (match[1], match[2] == "1") if match else (text, False)
+
+
+def split_list(text: str) -> list[str]:
+    """Paths that commas part. The comma in ``[affine.mat,1]`` parts none."""
+    return [item.strip() for item in _LIST_ITEM.findall(text)]
+
+
+def _differences(names: Sequence[str]) -> str:
+    """What tells files apart, such as BIDS's ``run``, in words that hold for every subject that has them."""
+    words = [set(re.split(r"[/\\_.]", name)) for name in names]
+    differing = set.union(*words) - set.intersection(*words)
+    return series(sorted({word.partition("-")[0] for word in differing}), 3)

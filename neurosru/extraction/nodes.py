@@ -65,7 +65,7 @@ def cut_nodes(tract: str, cohort: Cohort, survey: TractSurvey, measurements: Mea
     tensors, metrics, bounds, centres = [], [], {}, {}
     for (name, each), span in zip(measured.items(), spans, strict=True):
         sequence, missing = node_tensors(each.sections, span, nodes, window)
-        fault, angles = gap_fault(missing), each.angles[:, 0]
+        fault = gap_fault(missing)
         rows[name] = replace(
             rows[name],
             included=not fault,
@@ -73,7 +73,7 @@ def cut_nodes(tract: str, cohort: Cohort, survey: TractSurvey, measurements: Mea
             nodes_filled=0 if fault else int(missing.sum()),
             voxels_used=each.voxels_used,
             voxels_dropped=each.voxels_dropped,
-            angle_deg=round(float(np.median(angles)), 1) if len(angles) else np.nan,
+            angle_deg=round(each.agreement.angle, 1),
             share_outside=round(each.outside, 3),
             length_mm=round(float(np.ptp(span)), 1),
         )

@@ -33,7 +33,7 @@ class Inputs(BaseModel):
     tract: dict[str, str] = Field(
         default_factory=dict,
         description="NAME=PATH of a mask, visit-count map or streamline file. Repeatable. "
-        "PATH may hold {subject}.",
+        "PATH may hold {subject}, and may end in an atlas's labels, as atlas.nii.gz:3,4.",
     )
     metric: dict[str, str] = Field(
         default_factory=dict,
@@ -55,10 +55,15 @@ class Inputs(BaseModel):
         description="Fitted tensors in place of --dwi: a six-volume image, or dtifit's L1 image.",
     )
     mask: str | None = Field(default=None, description="Brain masks; voxels outside them are left out.")
-    transform: str | None = Field(
+    transform: str | tuple[str, ...] | None = Field(
         default=None,
-        description="The FLIRT, FNIRT or ANTs file that resamples each subject's diffusion image into the "
-        "tracts' template, such as diff2standard_warp.",
+        description="The file that resamples each subject's diffusion image into the tracts' template, such "
+        "as diff2standard_warp. Repeatable, in the order of antsApplyTransforms; [PATH,1] inverts a matrix.",
+    )
+    matrix_format: Literal["auto", "flirt", "world"] = Field(
+        default="auto",
+        description="What a transform of 4×4 bare numbers is: FLIRT's matrix, or MRtrix's or NiftyReg's in "
+        "world coordinates. auto is FLIRT's, and is refused if the other fits the tensors better.",
     )
     template: str | None = Field(
         default=None,
@@ -101,7 +106,8 @@ class Inputs(BaseModel):
     )
     mirrored: Literal["refuse", "accept"] = Field(
         default="refuse",
-        description="What to do when tensors follow the tracts better with one axis mirrored.",
+        description="What to do when tensors plainly do not follow the tracts, by a mirrored axis or any "
+        "other cause.",
     )
     node_labels: bool = Field(
         default=False, description="Also give each scan's node numbers as an image on its own grid."

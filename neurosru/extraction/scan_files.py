@@ -4,21 +4,21 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from neurosru.dti.cloud import TractFile
 from neurosru.dti.scheme import SchemeChoices, split_shells
 from neurosru.dti.voxels import Scan
 from neurosru.errors import InputError
 from neurosru.extraction import layouts
 from neurosru.extraction.options import Inputs
 from neurosru.extraction.problems import ProblemLog
-from neurosru.extraction.spaces import PlacedTract, TractHeader, place_tract, presumed_reference
+from neurosru.extraction.spaces import PlacedTract, place_tract, presumed_reference
+from neurosru.extraction.tract_headers import KnownTracts, TractHeader, open_tract
 from neurosru.images.gradients import Gradients, from_scheme, read_gradients
-from neurosru.images.grid import Convention
-from neurosru.images.streamlines import is_streamline_file, open_streamlines
+from neurosru.images.grid import Convention, Grid
 from neurosru.images.tensor_images import open_tensors
 from neurosru.images.transforms.fsl import MNI152_2MM
-from neurosru.images.transforms.registration import FLIRT, Transform, open_transform
-from neurosru.images.volumes import Image, open_image, stem
+from neurosru.images.transforms.registration import Transform, open_transform
+from neurosru.images.transforms.steps import Kind
+from neurosru.images.volumes import Image, open_image
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class Row:
         return bool(self.inputs.tensor or not (self.inputs.dwi or self.cells.get("dwi")))
 
 
-def open_row(row: Row, known: dict[Path, TractHeader]) -> ScanFiles | None:
+def open_row(row: Row, known: KnownTracts) -> ScanFiles | None:
     """Check every file, even once one has failed. ``known`` keeps the tracts that subjects share."""
     job = mask = None
     headers, tracts = {}, {}
@@ -71,7 +71,7 @@ def open_row(row: Row, known: dict[Path, TractHeader]) -> ScanFiles | None:
         job = _open_tensors(row) if row.uses_tensors else _open_dwi(row)
     for tract, pattern in row.inputs.tract.items():
         with row.findings.about(row.name):
-            headers[tract] = _open_tract(row, pattern, known)
+            headers[tract] = open_tract(row.finder, pattern, row.inputs.threshold, known)
     with row.findings.about(row.name):
         mask = _open_mask(row)
     with row.findings.about(row.name):
@@ -98,6 +98,9 @@ def _open_dwi(row: Row) -> ScanFiles:
     for role in ("dwi", "bval", "bvec"):
         try:
             paths[role] = row.path(role)
+        except layouts.SeveralFiles as error:
+            # Each run has its own gradient files, and their patterns would only repeat this.
+            raise InputError(*faults, *error.problems) from None
         except InputError as error:
             faults += error.problems
     if faults:
@@ -143,31 +146,6 @@ def _gradients(
     return read_gradients(bval, bvec), (bval, bvec) if bval else (bvec,)
 
 
-def _open_tract(row: Row, pattern: str, known: dict[Path, TractHeader]) -> TractHeader:
-    own = "{subject}" in pattern or "{session}" in pattern
-    try:
-        path = row.finder.option("tract", pattern)
-    except InputError:
-        # With no streamline accepted, the tracker may have written nothing else.
-        for path in row.finder.candidates(pattern):
-            if layouts.waytotal_beside(path) == 0:
-                return TractHeader(TractFile(path, 0), None, mni=False, own=own)
-        raise
-    if path not in known:
-        waytotal, threshold = layouts.waytotal_beside(path), row.inputs.threshold
-        if threshold and waytotal and stem(path) != "densityNorm":
-            threshold *= waytotal
-        if is_streamline_file(path):
-            grid, coded = open_streamlines(path), False
-        else:
-            image = open_image(path)
-            image.require_one_volume("a tract map")
-            grid, coded = image.grid, image.mni
-        file = TractFile(path, waytotal, threshold, positioned=bool(grid) or path.suffix.lower() == ".tck")
-        known[path] = TractHeader(file, grid, mni=coded or bool(grid and grid.is_mni_box), own=own)
-    return replace(known[path], own=own)
-
-
 def _open_mask(row: Row) -> Image | None:
     if not (path := row.path("mask")):
         return None
@@ -177,16 +155,42 @@ def _open_mask(row: Row) -> Image | None:
 
 
 def _open_transform(row: Row, tracts: list[TractHeader], job: ScanFiles | None) -> Transform | None:
-    named = row.finder.option("template", row.inputs.template) if row.inputs.template else None
-    if not (path := row.path("transform")):
+    inputs = row.inputs
+    named = row.finder.option("template", inputs.template) if inputs.template else None
+    if not (files := _transform_files(row)):
         return None
     if named:
-        return open_transform(path, open_image(named).grid)
-    reference = presumed_reference(tracts, job.scan.images[0].grid if job else None, row.inputs.tract_space)
-    transform = open_transform(path, reference)
-    if transform.kind == FLIRT and reference and reference is not MNI152_2MM:
+        reference: Grid | None = open_image(named).grid
+    else:
+        reference = presumed_reference(tracts, job.scan.images[0].grid if job else None, inputs.tract_space)
+    transform = open_transform(
+        [path for path, _ in files],
+        reference,
+        inverted=[path for path, inverse in files if inverse],
+        matrix_format=inputs.matrix_format,
+    )
+    if transform.kind == Kind.FLIRT and not named and reference and not reference.same_view(MNI152_2MM):
         row.note(
             "FLIRT's reference image is taken to have the tract map's grid. If the map was cropped or "
-            "resampled, give the reference with --template."
+            "resampled, give the reference with `template`."
         )
     return transform
+
+
+def _transform_files(row: Row) -> list[tuple[Path, bool]]:
+    """Each file, and whether it is to be inverted."""
+    given = row.inputs.transform or row.cells.get("transform", "")
+    find = row.finder.option if row.inputs.transform else row.finder.cell
+
+    def found(text: str) -> tuple[Path, bool]:
+        pattern, inverse = layouts.split_inversion(text)
+        return find("transform", pattern), inverse
+
+    files = []
+    for text in filter(None, [given] if isinstance(given, str) else given):
+        try:
+            files.append(found(text))
+        except InputError:
+            # A comma parts files unless it belongs to the path of one.
+            files += map(found, layouts.split_list(text))
+    return files

@@ -1,26 +1,18 @@
 """Telling from headers whether a tract lies in a subject's own space or in a template's."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from neurosru.dti.cloud import TractFile
 from neurosru.dti.voxels import Scan
 from neurosru.errors import InputError
 from neurosru.extraction.layouts import is_qsiprep
+from neurosru.extraction.tract_headers import TractHeader
 from neurosru.images.grid import Grid
 from neurosru.images.transforms.fsl import MNI152_2MM
-from neurosru.images.transforms.registration import FLIRT, Transform
+from neurosru.images.transforms.registration import Transform
+from neurosru.images.transforms.steps import Kind
 from neurosru.images.volumes import Image
-
-
-@dataclass(frozen=True)
-class TractHeader:
-    """``own`` says that each subject has its own file; ``mni`` that its header points to MNI space."""
-
-    file: TractFile
-    grid: Grid | None
-    mni: bool
-    own: bool
 
 
 @dataclass(frozen=True)
@@ -33,11 +25,13 @@ class PlacedTract:
 
 
 def presumed_reference(tracts: Iterable[TractHeader], scan: Grid | None, declared: str) -> Grid | None:
-    """The reference image of an FSL registration, where the user names none."""
+    """The reference image of a registration, where the user names none."""
     foreign = [each for each in tracts if not (scan and _is_native(each, scan, None, declared))]
     grid = next((each.grid for each in sorted(foreign, key=lambda each: each.own) if each.grid), None)
     # FSL's coordinates depend on the storage order, which other tools change when they save a mask.
-    return MNI152_2MM if not foreign or (grid and grid.same_view(MNI152_2MM)) else grid
+    if grid and grid.same_view(MNI152_2MM):
+        return replace(MNI152_2MM, itk_affine=grid.to_itk @ MNI152_2MM.affine)
+    return grid if foreign else MNI152_2MM
 
 
 def place_tract(tract: TractHeader, scan: Scan, declared: str, note: Callable[[str], None]) -> PlacedTract:
@@ -57,7 +51,8 @@ def place_tract(tract: TractHeader, scan: Scan, declared: str, note: Callable[[s
         if tract.grid.same_voxels(image.grid):
             note(
                 "the image, its tract map and the template have one grid, and the map is taken to lie in "
-                "the template. If it was tracked in the image's own space, give --tract-space native."
+                "the template. If it was tracked in the image's own space, give "
+                '`tract_space="native"`.'
             )
         elif reference and not (
             tract.mni or tract.grid.same_view(reference) or tract.grid.same_lattice(reference)
@@ -65,7 +60,7 @@ def place_tract(tract: TractHeader, scan: Scan, declared: str, note: Callable[[s
             raise InputError(
                 f"{tract.file.path} ({tract.grid.size} voxels) lies on neither the diffusion image's grid "
                 f"({image.grid.size}) nor the template's ({reference.size}). Say which space it is in with "
-                "--tract-space native or --tract-space template."
+                '`tract_space="native"` or `tract_space="template"`.'
             )
     return PlacedTract(tract.file, True, reference or tract.grid)
 
@@ -95,36 +90,40 @@ def _check_without_transform(
     tract: TractHeader, image: Image, declared: str, note: Callable[[str], None]
 ) -> None:
     if declared == "template":
-        raise InputError("--tract-space template needs a transform. Give it with --transform.")
+        raise InputError('`tract_space="template"` needs a transform. Give it with `transform`.')
     on_scan = bool(tract.grid and tract.grid.same_voxels(image.grid))
     if not tract.mni or (on_scan and tract.own):
         return
     if not (on_scan or may_be_in_template(image, tract.grid)):
         raise InputError(
             f"{tract.file.path} is in MNI space, but the diffusion image is not, and no transform is "
-            "given. Give each subject's with --transform (for instance diff2standard_warp), or "
-            "--tract-space native if the images are already registered."
+            "given. Give each subject's with `transform` (for instance diff2standard_warp), or "
+            '`tract_space="native"` if the images are already registered.'
         )
     note("no transform is given, so the image is taken to lie in the template.")
 
 
 def _check_transform(tract: TractHeader, image: Image, transform: Transform) -> None:
-    path, reference, target = transform.paths[0], transform.reference, transform.target
+    path, target = transform.paths[0], transform.target
     if transform.lacks_reference:
         raise InputError(
             f"{path} ({transform.kind}) does not record its reference image, and the tract's file does not "
-            "show it. Give the image that was FSL's -ref with --template."
+            "show it. Give the image that was FSL's -ref with `template`."
         )
     template = None if tract.own else tract.grid
     is_template = _is_resampled(image) or bool(template and template.same_voxels(image.grid))
-    if transform.kind != FLIRT and reference and reference.same_voxels(image.grid) and not is_template:
+    if transform.kind != Kind.FLIRT and _lies_on(transform.steps[0].grids[0], image) and not is_template:
         raise InputError(
             f"{path} lies on the diffusion image's grid, so it resamples the template into the subject. "
-            "Give its inverse (FSL's invwarp, or ANTs's InverseWarp)."
+            "Give its inverse (FSL's invwarp, ANTs's InverseWarp, or SPM's y_ file in place of iy_)."
         )
     on_template = target and (target.is_mni_box or (template and target.same_view(template)))
-    if target and on_template and not target.same_voxels(image.grid):
+    if target and on_template and not _lies_on(target, image):
         raise InputError(
-            f"{path} is an inverse warp on the template's grid, so it resamples the template into the "
-            "subject. Give the Warp or Composite file that ANTs wrote beside it."
+            f"{transform.paths[-1]} comes last, as an inverse warp does, but is on the template's grid. Give "
+            "ANTs's Warp or Composite file, not its inverse, and list a warp before its affine."
         )
+
+
+def _lies_on(field: Grid | None, image: Image) -> bool:
+    return bool(field and (field.same_voxels(image.grid) or field.same_voxels(image.grid.for_itk)))

@@ -14,17 +14,39 @@ _MNI_BOXES = (
     ((-98.5, -134.5, -72.5), (98.5, 98.5, 116.5)),  # ICBM 2009a and b
     ((-78.5, -112.5, -70.5), (78.5, 76.5, 85.5)),  # SPM's default bounding box
 )
+_MNI_BOX_MM = 1.6
+"""The boxes are those of 1 mm voxels. With 4 mm voxels about the same centres, a face moves 1.5 mm."""
+
+_SAME_MM = 0.02
+"""Two programs' copies of one grid differ by less, having rounded its affine or quaternion to float32."""
+
+_SAME_VIEW_VOXELS = 0.6
+"""Resampling keeps either the outer faces or the outer centres, which are half a voxel apart."""
 
 
 @dataclass(frozen=True, eq=False)
 class Grid:
-    """``shape`` voxels whose centres ``affine`` takes to world RAS+ millimetres."""
+    """``shape`` voxels whose centres ``affine`` takes to world RAS+ millimetres.
+
+    ``itk_affine`` is the header's qform, where ITK takes that in place of the sform in ``affine``.
+    """
 
     shape: tuple[int, ...]
     affine: np.ndarray
+    itk_affine: np.ndarray | None = None
 
     def __repr__(self) -> str:
-        return f"Grid({self.shape}, {self.affine.tolist()})"
+        return f"Grid({self.shape}, {self.affine.tolist()}, {self.for_itk.affine.tolist()})"
+
+    @property
+    def for_itk(self) -> "Grid":
+        """The same voxels, where ANTs and other ITK programs take them to lie."""
+        return self if self.itk_affine is None else Grid(self.shape, self.itk_affine)
+
+    @property
+    def to_itk(self) -> np.ndarray:
+        """From this grid's world to ITK's, both in RAS+ millimetres."""
+        return np.eye(4) if self.itk_affine is None else self.itk_affine @ np.linalg.inv(self.affine)
 
     @property
     def zooms(self) -> np.ndarray:
@@ -56,11 +78,13 @@ class Grid:
 
     def same_voxels(self, other: "Grid") -> bool:
         """Whether both grids are the same voxels, in any storage order."""
-        return sorted(self.shape) == sorted(other.shape) and np.allclose(self._box(), other._box(), atol=0.02)
+        return sorted(self.shape) == sorted(other.shape) and np.allclose(
+            self._box(), other._box(), atol=_SAME_MM
+        )
 
     def same_view(self, other: "Grid") -> bool:
         """Whether both grids have one field of view, at any resolution."""
-        return np.allclose(self._box(), other._box(), atol=0.6 * max(*self.zooms, *other.zooms))
+        return np.allclose(self._box(), other._box(), atol=_SAME_VIEW_VOXELS * max(*self.zooms, *other.zooms))
 
     def same_lattice(self, other: "Grid") -> bool:
         """Whether one grid could be a crop of the other, in any storage order."""
@@ -87,7 +111,7 @@ class Grid:
     @property
     def is_mni_box(self) -> bool:
         """Whether this is the field of view of a common MNI template, at any resolution."""
-        return any(np.allclose(self._box(), box, atol=1.6) for box in _MNI_BOXES)
+        return any(np.allclose(self._box(), box, atol=_MNI_BOX_MM) for box in _MNI_BOXES)
 
     @property
     def is_on_template_lattice(self) -> bool:

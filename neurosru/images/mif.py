@@ -16,12 +16,14 @@ _KINDS = {"int": "i", "uint": "u", "float": "f"}
 class Header:
     """The spatial axes are in storage order, as in NIfTI, because that is what FSL's bvecs refer to.
 
-    ``ranks`` holds each axis's place in storage, the fastest first.
+    ``ranks`` holds each axis's place in storage, the fastest first. ``reversed_axes`` are the axes past
+    the third that are stored backwards.
     """
 
     shape: tuple[int, ...]
     affine: np.ndarray
     ranks: list[int]
+    reversed_axes: tuple[int, ...]
     datatype: str
     offset: int
     scaling: np.ndarray
@@ -30,6 +32,11 @@ class Header:
 
 def is_mif(path: Path) -> bool:
     return path.name.endswith((".mif", ".mif.gz"))
+
+
+def is_mrtrix(path: Path) -> bool:
+    """A .mif image, or a .mih header whose voxels lie in other files."""
+    return is_mif(path) or path.suffix == ".mih"
 
 
 def read_header(path: Path) -> Header:
@@ -53,14 +60,13 @@ def read_header(path: Path) -> Header:
         if layout[axis].startswith("-"):
             affine[:, 3] += affine[:, axis] * (shape[axis] - 1)
             affine[:, axis] *= -1
-    if any(entry.startswith("-") for entry in layout[3:]):
-        raise ValueError("its volumes are stored backwards")
     ranks = np.abs(np.array(layout, dtype=int))
     order = [*ranks[:3].argsort(), *range(3, len(shape))]
     return Header(
         shape=tuple(shape[order].tolist()),
         affine=affine[:, [*order[:3], 3]],
         ranks=ranks[order].tolist(),
+        reversed_axes=tuple(axis for axis in range(3, len(shape)) if layout[axis].startswith("-")),
         datatype=entries["datatype"][0].lower(),
         offset=int(entries["file"][0].removeprefix(".")),
         scaling=numbers("scaling")[0] if entries["scaling"] else np.array([0.0, 1.0]),
@@ -85,5 +91,6 @@ def read_voxels(path: Path) -> np.ndarray:
         raise ValueError(f"its voxels are {header.datatype}, not real numbers")
     stored = np.argsort(header.ranks)
     voxels = flat.reshape(np.take(header.shape, stored), order="F").transpose(np.argsort(stored))
+    voxels = np.flip(voxels, header.reversed_axes)
     offset, scale = header.scaling
     return voxels if (offset, scale) == (0, 1) else voxels * np.float32(scale) + np.float32(offset)

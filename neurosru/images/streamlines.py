@@ -1,4 +1,4 @@
-"""Streamline files: .trk, .tck and .trx."""
+"""Streamline files: .trk and .tck, gzipped or not, and .trx."""
 
 import json
 import shutil
@@ -23,7 +23,12 @@ _KIND = "a streamline file"
 
 
 def is_streamline_file(path: Path) -> bool:
-    return path.name.lower().endswith((".trk", ".tck", ".trx", ".trk.gz"))
+    return path.name.lower().endswith((".trk", ".tck", ".trx", ".trk.gz", ".tck.gz"))
+
+
+def is_tck(path: Path) -> bool:
+    """MRtrix's streamlines record no grid, and are always in world millimetres."""
+    return path.name.lower().endswith((".tck", ".tck.gz"))
 
 
 def open_streamlines(path: Path) -> Grid | None:

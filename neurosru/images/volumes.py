@@ -7,7 +7,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import nibabel as nib
@@ -22,10 +22,15 @@ from neurosru.images import mif
 from neurosru.images.grid import Grid
 
 MAX_VOXELS = 2**27
-MAX_VOLUMES = 5000
-MAX_SHEAR = 0.01
+"""512³, a head at 0.5 mm. One such volume takes 1 GB as float64."""
 
-_MNI_CODE = 4
+MAX_VOLUMES = 5000
+"""Several times the longest diffusion protocols. A header that claims more is taken to be damaged."""
+
+MAX_SHEAR = 0.01
+"""A cosine: 0.6° from square. Scanners' rounding stays far below it, and an affine registration above."""
+
+_SCANNER_CODE, _MNI_CODE = 1, 4
 _DAMAGE = (
     *(OSError, EOFError, ValueError, TypeError, LookupError, OverflowError, struct.error, zlib.error),
     *(zipfile.BadZipFile, ImageFileError, HeaderDataError, DataError, HeaderError),
@@ -67,6 +72,7 @@ class Image:
     shape: tuple[int, ...]
     description: str = ""
     intent: int = 0
+    intent_name: str = ""
     intent_parameter: float = 0.0
     mni: bool = False
     scheme: np.ndarray | None = field(default=None, repr=False)
@@ -117,12 +123,17 @@ class Image:
                 f"{self.path} has a sheared affine (its axes are "
                 f"{np.degrees(np.arcsin(self.grid.shear)):.1f}° from square), so its diffusion directions "
                 "are undefined. Use the image as it was before its header was registered, and give the "
-                "registration with --transform."
+                "registration with `transform`."
             )
 
 
 def open_image(path: Path) -> Image:
     """Read and check a header."""
+    if mif.is_mrtrix(path) and not mif.is_mif(path):
+        raise InputError(
+            f"{path} is an MRtrix header with its voxels in other files, which is not read. Convert it to "
+            ".mif or NIfTI with mrconvert."
+        )
     with reading(path, "a NIfTI or MRtrix image"):
         image = _open_mif(path) if mif.is_mif(path) else _open_nifti(path)
     affine = image.grid.affine
@@ -162,12 +173,17 @@ def _open_nifti(path: Path) -> Image:
             "fslorient -copysform2qform or -copyqform2sform."
         )
     shape = (*map(int, image.shape), 1, 1)[: max(image.ndim, 3)]
+    grid = Grid(shape[:3], np.array(sform if sform_code else qform, dtype=float))
+    # FSL, MRtrix, NiftyReg and SPM take the sform. ITK does only if it is the scanner's and not sheared.
+    if sform_code and qform_code and (sform_code != _SCANNER_CODE or grid.shear > MAX_SHEAR):
+        grid = replace(grid, itk_affine=np.array(qform, dtype=float))
     return Image(
         path,
-        Grid(shape[:3], np.array(sform if sform_code else qform, dtype=float)),
+        grid,
         shape,
         description=header["descrip"].item().decode("latin-1"),
         intent=int(header["intent_code"]),
+        intent_name=header["intent_name"].item().decode("latin-1"),
         intent_parameter=float(header["intent_p1"]),
         mni=(sform_code or qform_code) == _MNI_CODE,
     )

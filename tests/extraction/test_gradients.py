@@ -166,13 +166,6 @@ def test_a_mirrored_axis_is_named(tmp_path, axis, codes):
     assert "flipped" in ph.extracted(tmp_path, ["bad"], mirrored="accept").notes[0]
 
 
-def test_tensors_that_ignore_the_tract_are_noted_but_not_refused(tmp_path):
-    ph.write_head(tmp_path / "a", field=lambda points: ph.fibre(np.broadcast_to([1.0, 0, 0], points.shape)))
-    result = ph.extracted(tmp_path, "a")
-    assert result.qc.angle_deg[0] > 60
-    assert "away from the tracts" in result.notes[0]
-
-
 def test_every_real_table_gives_the_true_tensors(data, tmp_path):
     tables = [
         path

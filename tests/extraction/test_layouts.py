@@ -94,7 +94,7 @@ def test_dtifit_on_qsipreps_directions(tmp_path):
     tensors = np.diag([-1, -1, 1]) @ ph.tube_tensors(ph.world(shape, affine)) @ np.diag([-1, -1, 1])
     ph.save(tmp_path / "a/dti_tensor.nii.gz", ph.components(tensors, "fsl"), affine)
     ph.save(tmp_path / "map.nii.gz", ph.tube_map(ph.world(shape, affine)), affine)
-    with pytest.raises(InputError, match="x axis mirrored.*--bvec-convention"):
+    with pytest.raises(InputError, match="x axis mirrored.*`bvec_convention`"):
         assert_true_tensors(tmp_path, "subject\na\n", tensor="{subject}/dti")
     assert_true_tensors(tmp_path, "subject\na\n", tensor="{subject}/dti", bvec_convention="voxel")
 
@@ -112,4 +112,4 @@ def test_a_pattern_takes_neither_one_of_two_files_nor_another_subjects(tmp_path)
         assert_true_tensors(tmp_path, "subject\n1\n2\n3\n", dwi="sub-{subject}*.nii.gz")
     missing, twice = raised.value.problems
     assert missing.startswith("Subject 1: no dwi file")
-    assert twice.startswith("Subject 2: the dwi pattern sub-{subject}*.nii.gz matches 2 files")
+    assert twice.startswith("Subject 2: the dwi pattern sub-{subject}*.nii.gz matches several files")

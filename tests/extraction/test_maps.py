@@ -211,7 +211,7 @@ def test_the_threshold_is_a_share_of_waytotal(tmp_path):
 def test_a_tract_mostly_outside_the_brain_is_refused(tmp_path):
     ph.write_head(tmp_path / "a")
     ph.save(tmp_path / "a/tract.nii.gz", TUBE, ph.rigid(shift=(24, 0, 0)) @ AFFINE)
-    with pytest.raises(InputError, match=r"Subject a: \d+% of T .* outside the brain .* --transform"):
+    with pytest.raises(InputError, match=r"Subject a: \d+% of T .* outside the brain .* `transform`"):
         ph.extracted(tmp_path, "a")
 
 

@@ -125,13 +125,13 @@ def test_an_mni_tract_needs_a_transform(data, head, tmp_path, tract):
         ph.extracted(tmp_path, "a", tract={"T": str(data / tract)}, dwi=str(head / "ortho/ortho.nii.gz"))
 
 
-def test_an_fa_map_is_no_tract_and_another_series_directions_are_noticed(head, tmp_path):
+def test_an_fa_map_is_no_tract_and_another_series_directions_are_refused(head, tmp_path):
     dwi = str(head / "ortho/ortho.nii.gz")
     with pytest.raises(InputError, match="covers over 500 ml"):
         ph.extracted(tmp_path, "a", tract={"T": str(head / "dtifit/ortho/ortho_FA.nii.gz")}, dwi=dwi)
     tract = {"T": str(head / "tracts/cst_l.nii.gz")}
-    result = ph.extracted(tmp_path, "a", tract=tract, dwi=dwi, bvec=str(head / "axis/axis.bvec"))
-    assert "away from the tracts" in result.notes[0]
+    with pytest.raises(InputError, match="axis.bvec seems to be turned by about 30°"):
+        ph.extracted(tmp_path, "a", tract=tract, dwi=dwi, bvec=str(head / "axis/axis.bvec"))
 
 
 def test_probtrackx_maps_and_an_empty_one(data, tmp_path):

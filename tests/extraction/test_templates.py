@@ -98,7 +98,7 @@ def test_a_cropped_map_or_streamlines_with_the_templates_image(cohort):
     lines = [ph.tube_centre(np.linspace(-24, 24, 30)) + [x, y, 0] for x in (-2, 0, 2) for y in (-2, 0, 2)]
     ph.write_streamlines(cohort / "atlas.tck", lines)
     assert_true_tensors(cohort, "atlas.tck", template="template.nii")
-    with pytest.raises(InputError, match="--template"):
+    with pytest.raises(InputError, match="`template`"):
         assert_true_tensors(cohort, "atlas.tck")
 
 
@@ -179,7 +179,7 @@ def test_a_map_on_neither_grid_needs_its_space_named(cohort):
         cohort / "a/t1.nii", ph.tube_map(apply_affine(np.linalg.inv(POSE), ph.world(shape, affine))), affine
     )
     options = {"tract": {"T": "{subject}/t1.nii"}, "transform": "a/xfm.mat", "template": "template.nii"}
-    with pytest.raises(InputError, match="lies on neither .* --tract-space"):
+    with pytest.raises(InputError, match="lies on neither .* `tract_space="):
         ph.extracted(cohort, "a", **options)
     assert ph.angle(ph.sequences(cohort, "a", **options, tract_space="native"), ph.tube_truth()).max() < 2
 
@@ -194,7 +194,7 @@ def test_an_inverse_ants_warp_is_taken_only_on_the_subjects_grid(cohort):
     ph.write_ants_field(path, lambda points: apply_affine(POSE, points), SCAN)
     assert_true_tensors(cohort, "template.nii", transform=path.name)
     ph.write_ants_field(path, lambda points: apply_affine(np.linalg.inv(POSE), points), TEMPLATE)
-    with pytest.raises(InputError, match="inverse warp on the template's grid"):
+    with pytest.raises(InputError, match="inverse warp does, but is on the template's grid"):
         assert_true_tensors(cohort, "template.nii", transform=path.name)
 
 

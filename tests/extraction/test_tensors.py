@@ -123,6 +123,6 @@ def test_a_misleading_header_is_refused_where_the_tract_cannot_tell(tmp_path):
         rewrite_header(write(tmp_path / name, "ants"), intent_p1=3)
     shape, affine = ph.grid()
     ph.save(tmp_path / "b/tract.nii.gz", (np.abs(ph.world(shape, affine)) < [4, 4, 24]).all(axis=-1), affine)
-    assert "read as --tensor-format ants" in ph.extracted(tmp_path, "a", tensor=TENSOR).notes[0]
-    with pytest.raises(InputError, match="^Subject b: .* ANTs or DIPY .* --tensor-format"):
+    assert '`tensor_format="ants"`' in ph.extracted(tmp_path, "a", tensor=TENSOR).notes[0]
+    with pytest.raises(InputError, match="^Subject b: .* ANTs or DIPY .* `tensor_format`"):
         ph.extracted(tmp_path, "ab", tensor=TENSOR)

@@ -25,7 +25,7 @@ CENTRE, SHIFT = np.array([3.0, -8, 5]), np.array([1.0, 4, -2])
 
 
 def moved(path, points=POINTS, scan=SCAN, template=TEMPLATE):
-    return load_transform(open_transform(path, Grid(*template)), Grid(*scan))(points)
+    return load_transform(open_transform([path], Grid(*template)), Grid(*scan))(points)
 
 
 def geometry(path):
@@ -105,10 +105,10 @@ def test_a_fnirt_field_of_shifts_or_of_positions(tmp_path, absolute, codes):
 
 
 def test_ants_files_alone_and_in_pairs(tmp_path):
-    affine = write_itk_affine(tmp_path / "to_0GenericAffine.mat")
-    np.testing.assert_allclose(moved(affine), itk_affine(POINTS), atol=1e-4)
     alone = ph.write_ants_field(tmp_path / "warp.nii", stretch, TEMPLATE)
     np.testing.assert_allclose(moved(alone), stretch(POINTS), atol=1e-4)
+    affine = write_itk_affine(tmp_path / "to_0GenericAffine.mat")
+    np.testing.assert_allclose(moved(affine), itk_affine(POINTS), atol=1e-4)
     paired = ph.write_ants_field(tmp_path / "to_1Warp.nii.gz", stretch, TEMPLATE)
     np.testing.assert_allclose(moved(paired), itk_affine(stretch(POINTS)), atol=1e-4)
     inverse = ph.write_ants_field(tmp_path / "to_1InverseWarp.nii.gz", stretch, TEMPLATE)
@@ -119,8 +119,8 @@ def test_a_composite_moves_points_by_its_last_entry_first(tmp_path):
     forward, inverse = (write_composite(tmp_path / f"{each}.h5", each) for each in (False, True))
     np.testing.assert_allclose(moved(forward), itk_affine(stretch(POINTS)), atol=1e-4)
     np.testing.assert_allclose(moved(inverse), stretch(itk_affine(POINTS)), atol=1e-4)
-    np.testing.assert_allclose(open_transform(forward, None).reference.affine, TEMPLATE[1])
-    np.testing.assert_allclose(open_transform(inverse, None).target.affine, TEMPLATE[1])
+    np.testing.assert_allclose(open_transform([forward], None).reference.affine, TEMPLATE[1])
+    np.testing.assert_allclose(open_transform([inverse], None).target.affine, TEMPLATE[1])
 
 
 def test_files_that_are_no_transform_are_refused(tmp_path):
@@ -132,7 +132,7 @@ def test_files_that_are_no_transform_are_refused(tmp_path):
     causes = {"flat.mat": "no invertible", "t1.nii": "no FNIRT or ANTs warp", "euler.h5": "Euler3DTransform"}
     for path in tmp_path.iterdir():
         with pytest.raises(InputError, match=f"{path.name}.*{causes.get(path.name, 'cannot be read')}"):
-            open_transform(path, None)
+            open_transform([path], None)
 
 
 def test_jacobians_and_preimages_of_a_known_warp():

@@ -10,7 +10,7 @@ from nibabel.affines import apply_affine, from_matvec
 from scipy.ndimage import map_coordinates
 
 from neurosru.images.grid import Grid
-from neurosru.images.transforms.pointmaps import PointMap, interpolate
+from neurosru.images.transforms.pointmaps import PointMap, as_shifts, holds_positions, interpolate
 
 MNI152_2MM = Grid((91, 109, 91), from_matvec(np.diag([-2.0, 2, 2]), [90, -126, -72]))
 
@@ -27,7 +27,8 @@ def field_map(path: Path, scan: Grid, template: Grid) -> PointMap:
     reference = _header(template)
     scaled, to_scan = reference.getAffine("world", "fsl"), _header(scan).getAffine("fsl", "world")
     warp: Any = nib.load(path)
-    shifts = _relative(warp.get_fdata(dtype=np.float32), reference.getAffine("voxel", "fsl"))
+    values, from_voxels = warp.get_fdata(dtype=np.float32), reference.getAffine("voxel", "fsl")
+    shifts = as_shifts(values, from_voxels) if holds_positions(values, from_voxels) else values
     return lambda points: apply_affine(
         to_scan, apply_affine(scaled, points) + interpolate(template, shifts, points)
     )
@@ -63,6 +64,7 @@ def spline_reference(header: Any, template: Grid | None) -> Grid | None:
     zooms = np.array([header[f"intent_p{axis}"] for axis in "123"])
     extent = zooms * [header[f"qoffset_{axis}"] for axis in "xyz"]
     for grid in (template, MNI152_2MM if template is None or template.is_mni_box else None):
+        # Voxel sizes are float32, so the extents agree only to a part of a voxel.
         if grid is not None and np.allclose(grid.zooms * grid.shape, extent, atol=zooms.max() / 4):
             return grid
     return None
@@ -72,21 +74,3 @@ def _header(grid: Grid) -> Any:
     from fsl.data.image import Nifti
 
     return Nifti(nib.Nifti1Image(np.broadcast_to(np.uint8(0), grid.shape), grid.affine).header)
-
-
-def _relative(values: np.ndarray, to_scaled: np.ndarray) -> np.ndarray:
-    """A FNIRT field as displacements.
-
-    No header says whether it holds positions. If it does, its mean gradient is nearly a rotation; if not,
-    that gradient plus the identity is.
-    """
-    slopes = [
-        (values.take(-1, axis) - values.take(0, axis)).mean(axis=(0, 1)) / max(size - 1, 1)
-        for axis, size in enumerate(values.shape[:3])
-    ]
-    gradient = np.stack(slopes, axis=-1) @ np.linalg.inv(to_scaled[:3, :3])
-    stretches = np.linalg.svd([gradient, gradient + np.eye(3)], compute_uv=False)
-    as_positions, as_shifts = np.abs(np.log(stretches + 1e-9)).sum(axis=-1)
-    if as_shifts <= as_positions:
-        return values
-    return values - apply_affine(to_scaled, np.moveaxis(np.indices(values.shape[:3]), 0, -1))

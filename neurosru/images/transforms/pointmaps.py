@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import reduce
 
 import numpy as np
-from nibabel.affines import from_matvec
+from nibabel.affines import apply_affine, from_matvec
 from scipy.ndimage import map_coordinates
 
 from neurosru.images.grid import Grid
@@ -12,9 +12,17 @@ from neurosru.images.grid import Grid
 PointMap = Callable[[np.ndarray], np.ndarray]
 """From ``(n, 3)`` template to subject world RAS+ millimetres; NaN where the transform is undefined."""
 
-_ANY_HEAD = Grid((41, 41, 41), from_matvec(15.0 * np.eye(3), [-300, -300, -300]))
+_SAMPLES = 41
+"""Points along each axis from which a warp's affine part is fitted: one every 5 mm of a template."""
+
+_ANY_HEAD = Grid((_SAMPLES,) * 3, from_matvec(15.0 * np.eye(3), [-300, -300, -300]))
+"""A cube of 600 mm, which holds any template's brain wherever its origin lies."""
+
 _INVERSION_STEPS = 40
+"""Each step about halves the error. Where a warp shrinks tissue fivefold, 40 still leave only 1.5% of it."""
+
 _INVERSION_MM = 0.5
+"""A preimage this close has the same Jacobian, since warps are smooth over several millimetres."""
 
 
 def chain(steps: list[PointMap]) -> PointMap:
@@ -36,6 +44,27 @@ def displacing(grid: Grid, shifts: np.ndarray) -> PointMap:
     return lambda points: points + interpolate(grid, shifts, points)
 
 
+def holds_positions(values: np.ndarray, from_voxels: np.ndarray) -> bool:
+    """Whether an ``(x, y, z, 3)`` field holds positions, not displacements. FNIRT's header does not say.
+
+    The mean gradient of positions is nearly a rotation. That of displacements is, once the identity is added.
+    """
+    slopes = [
+        np.nanmean(np.moveaxis(values, axis, 0)[-1] - np.moveaxis(values, axis, 0)[0], axis=(0, 1))
+        / max(size - 1, 1)
+        for axis, size in enumerate(values.shape[:3])
+    ]
+    gradient = np.nan_to_num(np.stack(slopes, axis=-1)) @ np.linalg.inv(from_voxels[:3, :3])
+    stretches = np.linalg.svd([gradient, gradient + np.eye(3)], compute_uv=False)
+    strain_as_positions, strain_as_shifts = np.abs(np.log(stretches + 1e-9)).sum(axis=-1)
+    return bool(strain_as_positions < strain_as_shifts)
+
+
+def as_shifts(positions: np.ndarray, from_voxels: np.ndarray) -> np.ndarray:
+    """An ``(x, y, z, 3)`` field of positions, less each voxel's own."""
+    return positions - apply_affine(from_voxels, np.moveaxis(np.indices(positions.shape[:3]), 0, -1))
+
+
 def with_jacobians(move: PointMap, points: np.ndarray, step: float) -> tuple[np.ndarray, np.ndarray]:
     """Moved ``(n, 3)`` points and the map's ``(n, 3, 3)`` Jacobians, by differences over ``step`` mm."""
     moved = move(points)
@@ -51,7 +80,7 @@ def with_jacobians(move: PointMap, points: np.ndarray, step: float) -> tuple[np.
 def preimages(move: PointMap, targets: np.ndarray, domain: Grid | None) -> np.ndarray:
     """The points that ``move``, defined on ``domain``, takes to ``(n, 3)`` targets; NaN where none is."""
     domain = domain or _ANY_HEAD
-    axes = [np.unique(np.linspace(0, size - 1, 41).round()) for size in domain.shape]
+    axes = [np.unique(np.linspace(0, size - 1, _SAMPLES).round()) for size in domain.shape]
     sources = domain.to_world(np.stack(np.meshgrid(*axes), axis=-1).reshape(-1, 3))
     moved = move(sources)
     known = np.isfinite(moved).all(axis=1)

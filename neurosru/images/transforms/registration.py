@@ -1,151 +1,176 @@
-"""FLIRT, FNIRT, ANTs and MRtrix registrations, as maps from template points to a subject's points.
+"""A registration of one or several files, as a map from template points to a subject's points.
 
-Points travel opposite to images, so the file is the one that resamples the subject into the template.
+Points travel opposite to images, so the files are those that resample the subject into the template.
 """
 
 import re
-from dataclasses import dataclass, field
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
-import nibabel as nib
 import numpy as np
 from nibabel.affines import apply_affine
 
 from neurosru.errors import InputError
-from neurosru.images.gradients import read_numbers
 from neurosru.images.grid import Grid
-from neurosru.images.transforms import fsl, itk
+from neurosru.images.transforms import ants_stages
 from neurosru.images.transforms.pointmaps import PointMap, chain
-from neurosru.images.volumes import open_image, reading
+from neurosru.images.transforms.steps import (
+    FSL_KINDS,
+    ITK_KINDS,
+    LINEAR_KINDS,
+    Kind,
+    MatrixFormat,
+    Step,
+    load_step,
+    open_step,
+)
 
-FLIRT, FNIRT_FIELD, FNIRT_COEFFICIENTS = "FLIRT matrix", "FNIRT field", "FNIRT coefficients"
-ITK_AFFINE, ITK_FIELD, ITK_COMPOSITE = "ANTs affine", "ANTs field", "ANTs composite"
-MRTRIX = "MRtrix matrix"
-
-_CUBIC, _OTHER_BASES, _TOPUP = 2007, (2008, 2009), (2016, 2017, 2018)
-_ANTS_WARP = re.compile(r"(.*?)1(Inverse)?Warp\.nii(\.gz)?")
 _FROM_TEMPLATE = re.compile(r"(standard|std|mni)_?(2|to)_?(diff|dwi|dti|native|acpc|str)|from-MNI", re.I)
+
+# "inv" turns a name round only as a word of its own: ABCD's IDs hold INV too, followed by eight characters.
+_INVERSE_BEFORE = re.compile(r"(^|[_-])inv(erse)?[_-]?$", re.I)
+_INVERSE_AFTER = re.compile(r"inv(erse|erted)?(warp|composite)?(?![a-z0-9])", re.I)
 
 
 @dataclass(frozen=True)
 class Transform:
-    """A registration whose header has been checked.
+    """A registration whose headers have been checked.
 
     Attributes
     ----------
-    paths : tuple of Path
-        The file, then the affine that ANTs wrote beside a warp.
-    reference : Grid, optional
-        The template's grid, where the file holds or needs one.
-    target : Grid, optional
-        The grid of an inverse warp, which moves points last and so lies in the subject's space.
-    inverse : bool
-        Whether the affine is inverted: as beside ANTs's inverse warp, or to try a matrix the other way.
+    steps : tuple of Step
+        In the order they move points, which is that of antsApplyTransforms's ``-t``.
+    template : Grid, optional
+        The template's image, or a tract on its grid.
     """
 
-    kind: str
-    paths: tuple[Path, ...] = field(repr=False)
-    reference: Grid | None = None
-    target: Grid | None = None
-    inverse: bool = False
+    steps: tuple[Step, ...]
+    template: Grid | None = None
 
     @property
-    def is_affine(self) -> bool:
-        return self.kind in (FLIRT, ITK_AFFINE, MRTRIX)
+    def paths(self) -> tuple[Path, ...]:
+        return tuple(step.path for step in self.steps)
+
+    @property
+    def kind(self) -> Kind:
+        """That of the warp, if there is one."""
+        return next((step for step in self.steps if step.kind not in LINEAR_KINDS), self.steps[0]).kind
+
+    @property
+    def reference(self) -> Grid | None:
+        """The template's grid, where the first file holds or needs one."""
+        grid = self.steps[0].grids[0]
+        return Grid(grid.shape, np.linalg.inv(self.to_first_step) @ grid.affine) if grid else None
+
+    @property
+    def target(self) -> Grid | None:
+        """The grid of an inverse warp, which moves points last and so lies in the subject's space."""
+        return None if self.steps[0].grids[0] else self.steps[-1].grids[-1]
 
     @property
     def lacks_reference(self) -> bool:
-        return self.reference is None and self.kind in (FLIRT, FNIRT_FIELD, FNIRT_COEFFICIENTS)
+        return self.kind in FSL_KINDS and self.reference is None
+
+    @property
+    def to_first_step(self) -> np.ndarray:
+        """From the template's world to that of the first file, which differs where ITK took the qform."""
+        template, field = self.template, self.steps[0].grids[0]
+        if self.steps[0].kind not in ITK_KINDS or template is None:
+            return np.eye(4)
+        # A tract's file may have a stale qform that the registered template did not have.
+        if field and field.same_view(template) and not field.same_view(template.for_itk):
+            return np.eye(4)
+        return template.to_itk
 
 
-def open_transform(path: Path, template: Grid | None) -> Transform:
-    """Tell what ``path`` is. FSL's matrices and coefficients need the grid of their ``template``."""
-    if _FROM_TEMPLATE.search(path.name) and "inv" not in path.name.lower():
-        raise InputError(
-            f"{path} resamples the template into the subject, by its name. Give the opposite transform, "
-            "such as diff2standard_warp or from-ACPC_to-MNI…_xfm.h5: points travel opposite to images."
-        )
-    if path.name.endswith((".nii", ".nii.gz")):
-        return _open_field(path, template)
-    if path.suffix == ".h5":
-        grids = itk.composite_grids(path)
-        return Transform(ITK_COMPOSITE, (path,), grids[0], None if grids[0] else grids[-1])
-    with reading(path, "a transform"), path.open("rb") as file:
-        start = file.read(64)
-    if b"\0" in start or start.startswith(b"#Insight"):
-        itk.affine_map(path)
-        return Transform(ITK_AFFINE, (path,))
-    _matrix(path)
-    if start.startswith((b"# command_history", b"# centre", b"#centre")):
-        return Transform(MRTRIX, (path,))
-    return Transform(FLIRT, (path,), template)
-
-
-def _open_field(path: Path, template: Grid | None) -> Transform:
-    with reading(path, "a warp"):
-        header: Any = nib.load(path).header
-    intent, shape = int(header["intent_code"]), header.get_data_shape()
-    if intent in _OTHER_BASES:
-        raise InputError(
-            f"{path} holds quadratic or DCT coefficients (intent {intent}). Turn it into a field with "
-            "fnirtfileutils --withaff."
-        )
-    if intent in _TOPUP or shape[3:] not in ((3,), (1, 3)):
-        raise InputError(
-            f"{path} (shape {shape}, intent {intent}) is no FNIRT or ANTs warp. Give the transform that "
-            "resamples the subject into the template, such as diff2standard_warp."
-        )
-    if intent == _CUBIC:
-        return Transform(FNIRT_COEFFICIENTS, (path,), fsl.spline_reference(header, template))
-    if len(shape) == 4 and not header["sform_code"] and not header["qform_code"]:
-        # convertwarp wrote no position before FSL 6.0.5.
-        fitting = [grid for grid in (template, fsl.MNI152_2MM) if grid and grid.shape == shape[:3]]
-        return Transform(FNIRT_FIELD, (path,), fitting[0] if fitting else None)
-    image = open_image(path)
-    if len(shape) == 4:
-        if image.description.startswith("MRtrix") and not intent:
-            raise InputError(f"{path} is a warp from MRtrix, which is not read. Give a FNIRT or ANTs warp.")
-        return Transform(FNIRT_FIELD, (path,), image.grid)
-    match = _ANTS_WARP.fullmatch(path.name)
-    if match and (affine := path.with_name(f"{match[1]}0GenericAffine.mat")).is_file():
-        itk.affine_map(affine)
-        if match[2]:
-            return Transform(ITK_FIELD, (path, affine), target=image.grid, inverse=True)
-        return Transform(ITK_FIELD, (path, affine), image.grid)
-    return Transform(ITK_FIELD, (path,), image.grid)
+def open_transform(
+    paths: Sequence[Path],
+    template: Grid | None,
+    *,
+    inverted: Collection[Path] = (),
+    matrix_format: MatrixFormat = "auto",
+) -> Transform:
+    """Several ``paths`` are taken as listed. One ANTs file brings its earlier stages with it."""
+    steps = [open_step(path, template, matrix_format) for path in paths]
+    for number, step in enumerate(steps):
+        if step.path in inverted:
+            if step.kind not in LINEAR_KINDS:
+                raise InputError(f"{step.path} is a warp, and only a matrix is inverted. Give its inverse.")
+            steps[number] = replace(step, inverse=True)
+        if len(steps) > 1 and step.kind in FSL_KINDS:
+            raise InputError(
+                f"{step.path} ({step.kind}) is listed with other transforms, but FSL's files do not record "
+                "the images between them. Join them with convertwarp or convert_xfm -concat."
+            )
+        _check_name(steps[number])
+    if len(steps) == 1 and steps[0].kind in (Kind.ITK_FIELD, Kind.ITK_AFFINE):
+        steps = _with_earlier_stages(steps[0])
+    return Transform(tuple(steps), template)
 
 
 def load_transform(transform: Transform, scan: Grid) -> PointMap:
     """The map into the subject whose registered image lay on ``scan``."""
-    path, kind, inverse = transform.paths[0], transform.kind, transform.inverse
-    with reading(path, f"a transform ({kind})"):
-        if kind == MRTRIX:
-            return partial(apply_affine, _matrix(path, inverse))
-        if kind == ITK_AFFINE:
-            return itk.affine_map(path, inverse)
-        if kind == ITK_COMPOSITE:
-            return itk.composite_map(path)
-        if kind == ITK_FIELD:
-            steps = [itk.field_map(path), *(itk.affine_map(each, inverse) for each in transform.paths[1:])]
-            return chain(steps[::-1] if inverse else steps)
-        assert transform.reference is not None
-        if kind == FLIRT:
-            return fsl.matrix_map(_matrix(path, inverse), scan, transform.reference)
-        return (fsl.field_map if kind == FNIRT_FIELD else fsl.spline_map)(path, scan, transform.reference)
+    from_last_step = np.linalg.inv(scan.to_itk) if transform.steps[-1].kind in ITK_KINDS else np.eye(4)
+    moves = [load_step(step, scan) for step in transform.steps]
+    return chain(
+        [partial(apply_affine, transform.to_first_step), *moves, partial(apply_affine, from_last_step)]
+    )
 
 
-def _matrix(path: Path, inverse: bool = False) -> np.ndarray:
-    matrix = read_numbers(path, "a 4×4 transform")
-    if not (
-        matrix.shape == (4, 4)
-        and np.isfinite(matrix).all()
-        and np.allclose(matrix[3], [0, 0, 0, 1], atol=1e-4)
-        and np.linalg.matrix_rank(matrix[:3, :3]) == 3
-    ):
-        raise InputError(
-            f"{path} ({matrix.shape[0]}×{matrix.shape[1]} numbers) is no invertible 4×4 affine. "
-            "Give the file that flirt -omat wrote."
+@dataclass(frozen=True)
+class OtherReading:
+    """What else a registration's files could mean. ``fault`` and ``remedy`` are for the user."""
+
+    transform: Transform
+    fault: str
+    remedy: str
+
+
+def other_readings(transform: Transform) -> list[OtherReading]:
+    """The meanings that nothing in the files rules out, the likeliest first."""
+    steps, readings = transform.steps, []
+
+    def add(other: Sequence[Step], fault: str, remedy: str) -> None:
+        readings.append(OtherReading(replace(transform, steps=tuple(other)), fault, remedy))
+
+    if all(step.kind in LINEAR_KINDS for step in steps):
+        remedy = "Give the transform that resamples the subject into the template, or write this as [PATH,1]"
+        add(_inverse(steps), "goes the wrong way", remedy)
+    if steps[0].kind == Kind.FLIRT and steps[0].presumed:
+        world = [replace(steps[0], kind=Kind.WORLD_MATRIX, grids=(None,))]
+        fault = "was read as FLIRT's matrix, but fits as MRtrix's or NiftyReg's"
+        add(world, fault, 'If it is theirs, give `matrix_format="world"`')
+        add(_inverse(world), f"{fault}, inverted", 'Write it as [PATH,1], with `matrix_format="world"`')
+    elif any(step.presumed for step in steps):
+        add(
+            [replace(step, other_axes=step.presumed) for step in steps],
+            "has intent 1006, whose vectors are RAS, but fits with the LPS vectors of ITK before 5.4",
+            "Set its intent code to 1007",
         )
-    return np.linalg.inv(matrix) if inverse else matrix
+    return readings
+
+
+def _inverse(steps: Sequence[Step]) -> list[Step]:
+    return [replace(step, inverse=not step.inverse) for step in reversed(steps)]
+
+
+def _with_earlier_stages(last: Step) -> list[Step]:
+    stages = [open_step(path, None, "auto") for path in ants_stages.earlier_stages(last.path)]
+    if not stages:
+        return [replace(last, alone=last.kind == Kind.ITK_FIELD)]
+    if last.inverse or ants_stages.is_inverse_warp(last.path):
+        return [*(replace(step, inverse=step.kind in LINEAR_KINDS) for step in stages), last]
+    return [last, *reversed(stages)]
+
+
+def _check_name(step: Step) -> None:
+    name = step.path.name
+    if step.inverse or not (match := _FROM_TEMPLATE.search(name)):
+        return
+    if not (_INVERSE_BEFORE.search(name[: match.start()]) or _INVERSE_AFTER.search(name[match.end() :])):
+        raise InputError(
+            f"{step.path} resamples the template into the subject, by its name. Give the opposite transform, "
+            "such as diff2standard_warp or from-ACPC_to-MNI…_xfm.h5: points travel opposite to images."
+        )

@@ -1,0 +1,204 @@
+"""Whether some other reading of a scan's files makes its tensors follow its tracts plainly better.
+
+No angle is wrong in itself: real tensors lie about 5° from a subject's own tract and 9° to 14° from a
+template's, and a template tract that is 10 mm off may show only 15°. So each angle is judged against what
+the same tensors achieve under another reading.
+"""
+
+from dataclasses import dataclass
+from itertools import permutations
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from neurosru.dti.direction import SHIFTS, Agreement, degrees_between
+from neurosru.images.grid import Convention, Grid
+
+MIN_STRETCHES = 3
+
+_FITS_DEGREES = 22
+"""A reading explains a misfit only if it leaves less than this mean angle, as any sound one does."""
+
+_GAIN_DEGREES, _GAIN_SHARE = 6, 0.3
+"""Other axes must take both off the mean angle. On sound tracts of a real head, none took off 3°."""
+
+_TIE_DEGREES = 1.5
+"""A nearly straight tract cannot tell readings this close apart, so the simplest of them is named."""
+
+_OFF_DEGREES, _PLACE_GAIN_DEGREES = 12, 3
+"""A tract counts as misplaced only over this median angle, and if another place lowers it by this much.
+A lesion lowers anisotropy too, but leaves the direction, or none."""
+
+_SHIFT_ANISOTROPY_SHARE = 0.7
+"""Of the best shift's anisotropy along the tract. On a real head, a tract keeps over 0.9 where it is sound,
+about 0.8 when 3 mm off, and 0.1 to 0.6 when 10 mm off to one side."""
+
+_READING_ANISOTROPY_SHARE = 0.85
+"""The same for another meaning of the transform. There are three at most, so chance gains less."""
+
+_TURNED_DEGREES = 25
+"""A free rotation mends any straight tract, so it is blamed only over this angle, and if it halves it."""
+
+_CHANCE_DEGREES = 60
+"""The median angle between unrelated directions."""
+
+_CONVENTIONS: tuple[Convention, ...] = ("fsl", "voxel", "world")
+
+
+@dataclass(frozen=True)
+class Misfit:
+    """The angle as read, and under the reading that explains it."""
+
+    as_read: float
+    mended: float
+
+
+@dataclass(frozen=True)
+class WrongAxes(Misfit):
+    """The right k-th component is the input's ``order[k]``-th, negated if k is ``negated``."""
+
+    order: tuple[int, ...]
+    negated: int | None
+
+
+@dataclass(frozen=True)
+class WrongConvention(Misfit):
+    convention: Convention
+
+
+@dataclass(frozen=True)
+class WrongReading(Misfit):
+    """``number`` counts the transform's ``other_readings``."""
+
+    number: int
+
+
+@dataclass(frozen=True)
+class Misplaced(Misfit):
+    """``shift`` is the direction, in world axes, in which the tracts fit."""
+
+    shift: np.ndarray
+
+
+@dataclass(frozen=True)
+class Turned(Misfit):
+    degrees: float
+
+
+def explain(agreement: Agreement, grid: Grid) -> Misfit | None:
+    """The likeliest cause of a plain misfit, or None if no other reading is plainly better."""
+    if len(agreement.angles) < MIN_STRETCHES:
+        return None
+    if reading := _wrong_reading(agreement):
+        return reading
+    rivals = [each for each in (wrong_axes(agreement, grid), misplaced(agreement)) if each]
+    return min(rivals, key=lambda each: each.mended) if rivals else _turned(agreement)
+
+
+def wrong_axes(agreement: Agreement, grid: Grid) -> WrongAxes | WrongConvention | None:
+    """The mirroring, swap or convention of the input's axes that brings the tensors onto the tracts."""
+    tangents, directions = _directed(agreement)
+    as_read, given = degrees_between(tangents, directions), directions @ agreement.axes
+    mends: list[WrongAxes | WrongConvention] = []
+    for order in permutations(range(3)):
+        for negated in (None, 0, 1, 2):
+            signs = np.where(np.arange(3) == negated, -1, 1)
+            angles = degrees_between(tangents, (given[:, order] * signs) @ agreement.axes.T)
+            if _clearly_closer(angles, as_read):
+                mends.append(WrongAxes(as_read.mean(), angles.mean(), order, negated))
+    for convention in _CONVENTIONS:
+        angles = degrees_between(tangents, given @ grid.axes(convention).T)
+        if _clearly_closer(angles, as_read):
+            mends.append(WrongConvention(as_read.mean(), angles.mean(), convention))
+    if not mends:
+        return None
+    best = min(each.mended for each in mends)
+    return min((each for each in mends if each.mended <= best + _TIE_DEGREES), key=_changes)
+
+
+def is_first_axis_mirrored(agreement: Agreement) -> bool:
+    return _clearly_closer(*_mirrored_and_as_read(agreement))
+
+
+def mirror_loss(agreement: Agreement) -> float:
+    """The mean degrees by which negating the input's first axis takes the tensors off the tracts."""
+    mirrored, as_read = _mirrored_and_as_read(agreement)
+    return float(np.mean(mirrored - as_read)) if len(as_read) else 0.0
+
+
+def _mirrored_and_as_read(agreement: Agreement) -> tuple[np.ndarray, np.ndarray]:
+    tangents, directions = _directed(agreement)
+    mirrored = (directions @ agreement.axes * [-1, 1, 1]) @ agreement.axes.T
+    return degrees_between(tangents, mirrored), degrees_between(tangents, directions)
+
+
+def _changes(mend: WrongAxes | WrongConvention) -> tuple[float, float]:
+    """Orders mends from the simplest: one mirrored axis, another convention, a swap, and then more."""
+    if isinstance(mend, WrongConvention):
+        return 1.5, mend.mended
+    return np.count_nonzero(np.array(mend.order) != range(3)) + (mend.negated is not None), mend.mended
+
+
+def _clearly_closer(tried: np.ndarray, as_read: np.ndarray) -> bool:
+    if len(tried) < MIN_STRETCHES:
+        return False
+    gains = as_read - tried
+    chance = 2 * gains.std() / np.sqrt(len(gains))  # two standard errors
+    needed = max(_GAIN_DEGREES, _GAIN_SHARE * as_read.mean(), chance)
+    return bool(tried.mean() < _FITS_DEGREES and gains.mean() > needed)
+
+
+def _wrong_reading(agreement: Agreement) -> WrongReading | None:
+    first = 1 + len(SHIFTS)
+    placing = _better_placing(agreement, range(first, agreement.angles.shape[1]), _READING_ANISOTROPY_SHARE)
+    if placing is None:
+        return None
+    return WrongReading(agreement.angle, _median_angle(agreement, placing), placing - first)
+
+
+def misplaced(agreement: Agreement) -> Misplaced | None:
+    """The shift that brings the tracts into tissue that follows them."""
+    placing = _better_placing(agreement, range(1, 1 + len(SHIFTS)), _SHIFT_ANISOTROPY_SHARE)
+    if placing is None or _median_angle(agreement, 0) <= _OFF_DEGREES:
+        return None
+    return Misplaced(agreement.angle, _median_angle(agreement, placing), SHIFTS[placing - 1])
+
+
+def _better_placing(agreement: Agreement, placings: range, share: float) -> int | None:
+    """The placing with most anisotropy along the tracts, of those that are plainly better than as read."""
+    anisotropy = np.nan_to_num(agreement.anisotropy)
+    limit = min(_FITS_DEGREES, _median_angle(agreement, 0) - _PLACE_GAIN_DEGREES)
+    totals, directed = anisotropy.sum(axis=0), np.isfinite(agreement.angles).sum(axis=0)
+    better = [
+        placing
+        for placing in placings
+        if totals[0] < share * totals[placing]
+        and directed[placing] >= max(MIN_STRETCHES, len(anisotropy) / 2)
+        and _median_angle(agreement, placing) < limit
+    ]
+    return max(better, key=totals.__getitem__, default=None)
+
+
+def _turned(agreement: Agreement) -> Turned | None:
+    tangents, directions = _directed(agreement)
+    as_read = degrees_between(tangents, directions)
+    if len(as_read) < MIN_STRETCHES or np.median(as_read) < _TURNED_DEGREES:
+        return None
+    directions = directions * np.where((tangents * directions).sum(axis=1, keepdims=True) < 0, -1, 1)
+    # Along a straight tract, any roll about it fits. The identity, at a small weight, keeps the turn least.
+    weights = np.r_[np.ones(len(tangents)), np.full(3, 0.01)]
+    turn = Rotation.align_vectors(np.r_[tangents, np.eye(3)], np.r_[directions, np.eye(3)], weights)[0]
+    mended = degrees_between(tangents, turn.apply(directions)).mean()
+    return (
+        Turned(as_read.mean(), mended, np.degrees(turn.magnitude())) if mended < as_read.mean() / 2 else None
+    )
+
+
+def _directed(agreement: Agreement) -> tuple[np.ndarray, np.ndarray]:
+    directed = np.isfinite(agreement.angles[:, 0])
+    return agreement.tangents[directed], agreement.directions[directed]
+
+
+def _median_angle(agreement: Agreement, placing: int) -> float:
+    angles = agreement.angles[np.isfinite(agreement.angles[:, placing]), placing]
+    return float(np.median(angles)) if len(angles) >= MIN_STRETCHES else _CHANCE_DEGREES

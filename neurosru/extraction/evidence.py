@@ -1,0 +1,95 @@
+"""The one check of the evidence: tensors that plainly do not follow their tracts stop the run."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from neurosru.dti.direction import Agreement, pooled
+from neurosru.dti.misfit import explain, misplaced
+from neurosru.extraction import causes
+from neurosru.extraction.causes import Cause
+from neurosru.extraction.problems import ProblemLog
+from neurosru.extraction.scan_files import ScanFiles
+
+_LIMIT_DEGREES = 35
+"""Over this median angle nothing needs explaining. Sound tracts of a real head stay under 20°."""
+
+_COHORT_DEGREES, _COHORT_FACTOR = 12, 2
+"""A scan stands out from the cohort if its angle is larger by both. People differ by about 3°."""
+
+_COHORT_QUANTILE = 0.25
+"""The cohort's angle is its lower quartile, which stays sound when a whole group or site is wrong."""
+
+
+def find_causes(
+    jobs: Mapping[str, ScanFiles], agreements: Mapping[str, Mapping[str, Agreement]]
+) -> dict[str, Cause]:
+    """For each scan whose tensors plainly do not follow its tracts, the likeliest cause.
+
+    ``agreements`` is by scan, then tract. A scan is judged on its tracts together, so that a lesion in one
+    does not condemn it.
+    """
+    usual = _usual_angles(agreements)
+    found = {name: next(_scan_causes(jobs[name], each, usual), None) for name, each in agreements.items()}
+    return {name: cause for name, cause in found.items() if cause}
+
+
+def find_astray_tracts(
+    jobs: Mapping[str, ScanFiles], agreements: Mapping[str, Mapping[str, Agreement]]
+) -> dict[str, Cause]:
+    """The tracts that most of these scans' tensors plainly do not follow."""
+    scans: dict[str, list[str]] = defaultdict(list)
+    for name, tracts in agreements.items():
+        for tract in tracts:
+            scans[tract].append(name)
+    astray = {}
+    for tract, names in scans.items():
+        copies = [agreements[name][tract] for name in names]
+        failing = sum(each.angle > _LIMIT_DEGREES or misplaced(each) is not None for each in copies)
+        if failing > len(names) / 2:
+            astray[tract] = causes.astray_tract(tract, jobs[names[0]], failing, len(names))
+    return astray
+
+
+def record(cause: Cause, log: ProblemLog, *subjects: str, accept: bool) -> None:
+    """A problem or, where the user has overruled the check, a note for the report."""
+    if accept:
+        log.note(f'{cause.summary}; they are used as read, because of `mirrored="accept"`.', *subjects)
+    else:
+        log.problem(f'{cause.message} If all is as it should be, give `mirrored="accept"`.', *subjects)
+
+
+def _usual_angles(agreements: Mapping[str, Mapping[str, Agreement]]) -> dict[str, float]:
+    angles = defaultdict(list)
+    for tracts in agreements.values():
+        for tract, agreement in tracts.items():
+            if np.isfinite(agreement.angle):
+                angles[tract].append(agreement.angle)
+    return {
+        tract: float(np.quantile(each, _COHORT_QUANTILE, method="lower")) for tract, each in angles.items()
+    }
+
+
+def _scan_causes(
+    job: ScanFiles, agreements: Mapping[str, Agreement], usual: Mapping[str, float]
+) -> Iterator[Cause]:
+    # A wrong transform moves the template's tracts and leaves the subject's own.
+    for in_template in (False, True):
+        tracts = {
+            tract: each for tract, each in agreements.items() if job.tracts[tract].in_template == in_template
+        }
+        if not tracts:
+            continue
+        together = pooled([*tracts.values()])
+        if misfit := explain(together, job.scan.images[0].grid):
+            yield causes.explained(misfit, job, [*tracts])
+        angles = {tract: each.angle for tract, each in tracts.items() if np.isfinite(each.angle)}
+        askew = [tract for tract, angle in angles.items() if _is_askew(angle, usual[tract])]
+        if len(askew) > len(angles) / 2:
+            own, cohort = (float(np.median([each[tract] for tract in askew])) for each in (angles, usual))
+            yield causes.unexplained(job, askew, own, cohort if cohort < own else None)
+
+
+def _is_askew(angle: float, usual: float) -> bool:
+    return angle > min(_LIMIT_DEGREES, max(usual + _COHORT_DEGREES, _COHORT_FACTOR * usual))

@@ -1,0 +1,55 @@
+"""Warps of five dimensions, as ANTs, NiftyReg and SPM write them. All three use one shape."""
+
+from typing import Literal
+
+import numpy as np
+
+from neurosru.errors import InputError
+from neurosru.images.grid import Grid
+from neurosru.images.transforms.itk import TO_RAS
+from neurosru.images.transforms.pointmaps import as_shifts, holds_positions
+from neurosru.images.volumes import Image
+
+Writer = Literal["ANTs", "NiftyReg", "SPM"]
+
+DISPLACEMENT_INTENT = 1006
+"""Its vectors are RAS, by NIfTI's standard and since ITK 5.4. Those of ITK's usual intent, 1007, are LPS."""
+
+_NIFTYREG_FIELDS = (0, 1)
+"""intent_p1 of a field of positions and of displacements. Higher codes are splines and velocities."""
+
+
+def writer_of(image: Image) -> Writer:
+    if image.intent_name == "NREG_TRANS":
+        if image.intent_parameter not in _NIFTYREG_FIELDS:
+            raise InputError(
+                f"{image.path} holds NiftyReg's control points or velocities (type "
+                f"{image.intent_parameter:g}), which are not read. Turn it into a field with "
+                "reg_transform -def."
+            )
+        return "NiftyReg"
+    if image.intent_name == "Mapping" or "Deformation" in image.description:
+        return "SPM"
+    return "ANTs"
+
+
+def grid_of(image: Image) -> Grid:
+    """Where the field's writer takes it to lie."""
+    return image.grid.for_itk if writer_of(image) == "ANTs" else image.grid
+
+
+def read_shifts(image: Image, *, other_axes: bool = False) -> np.ndarray:
+    """The ``(x, y, z, 3)`` displacements in RAS mm. ``other_axes`` reads RAS vectors as LPS ones."""
+    values = image.read().astype(np.float32, copy=False)
+    writer, affine = writer_of(image), grid_of(image).affine
+    if other_axes or (writer == "ANTs" and image.intent != DISPLACEMENT_INTENT):
+        values *= TO_RAS
+    # SPM's fields are always positions, but may be NaN at the faces, from which the gradient is taken.
+    if writer != "SPM" and not holds_positions(values, affine):
+        return values
+    if writer == "ANTs":
+        raise InputError(
+            f"{image.path} has the header of an ANTs field of displacements, but holds positions, as "
+            "SPM's and NiftyReg's fields do. Give the file as its program wrote it."
+        )
+    return as_shifts(values, affine)
