@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from neurosru.dti.axis import TractAxis
-from neurosru.dti.cloud import Cloud, TractFile, load_cloud
+from neurosru.dti.cloud import Cloud
 from neurosru.dti.direction import Agreement, Route, lay_probes, pooled
 from neurosru.dti.head import Head, in_tract_space, outlined_head, registered_head
 from neurosru.dti.misfit import is_first_axis_mirrored
@@ -14,6 +14,7 @@ from neurosru.dti.sampling import Sampling, sample
 from neurosru.dti.sections import Sections, sum_sections
 from neurosru.dti.snapshot import Sheet, lay_sheet
 from neurosru.dti.tissue import read_metrics, tissue_of
+from neurosru.dti.tract_files import TractFile, load_cloud
 from neurosru.dti.voxels import Scan, Voxels, read_voxels
 from neurosru.images.grid import Grid
 from neurosru.images.transforms.pointmaps import PointMap

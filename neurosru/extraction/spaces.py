@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
-from neurosru.dti.cloud import TractFile
+from neurosru.dti.tract_files import TractFile
 from neurosru.dti.voxels import Scan
 from neurosru.errors import InputError
 from neurosru.extraction.layouts import is_qsiprep

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 from functools import partial
 
 from neurosru.dti.axis import TractShape, choose_axes, shape_of
-from neurosru.dti.cloud import Cloud, TractFile, load_cloud
+from neurosru.dti.cloud import Cloud
 from neurosru.dti.measurement import ScanTract
+from neurosru.dti.tract_files import TractFile, load_cloud
 from neurosru.extraction.preflight import Cohort
 from neurosru.extraction.tasks import Runner
 from neurosru.files import content_key

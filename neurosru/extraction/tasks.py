@@ -10,7 +10,7 @@ from typing import Any, Generic, TypeVar, get_args, get_origin, get_type_hints
 
 import numpy as np
 
-from neurosru.dti.cloud import EmptyTract
+from neurosru.dti.tract_files import EmptyTract
 from neurosru.errors import InputError
 from neurosru.files import Arrays, file_hash
 from neurosru.images.volumes import reading

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from neurosru.dti.cloud import TractFile
+from neurosru.dti.tract_files import TractFile
 from neurosru.errors import InputError
 from neurosru.extraction import layouts
 from neurosru.images.grid import Grid

@@ -1,0 +1,140 @@
+"""Reading a mask, a visit-count map, an atlas's labels or streamlines as a cloud of cells."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+from nibabel.affines import apply_affine
+from nibabel.orientations import apply_orientation, inv_ornt_aff, io_orientation
+
+from neurosru.dti.cloud import MAX_CELLS, Cloud, weighted_quantile
+from neurosru.errors import InputError
+from neurosru.images.grid import Grid
+from neurosru.images.labels import chosen_labels, require_weights
+from neurosru.images.streamlines import is_streamline_file, read_streamlines
+from neurosru.images.volumes import open_image
+from neurosru.text import listing
+
+MIN_STREAMLINES = 5
+"""Fewer are a tracker's strays, and say nothing of where a tract runs."""
+
+THRESHOLD_SHARE = 0.02
+"""The default threshold, as a share of the map's typical value."""
+
+_CUBE_OFFSET = 0.2371
+"""No simple fraction, so that no cell of a regular grid lies on a cube's face, where rounding decides."""
+
+
+class EmptyTract(Exception):
+    """This subject has no such tract. The argument says why."""
+
+
+@dataclass(frozen=True)
+class TractFile:
+    """A tract's file, and how to read it.
+
+    Attributes
+    ----------
+    waytotal : float, optional
+        probtrackx's count of accepted streamlines, where it lies beside the map.
+    threshold : float, optional
+        The lowest value that belongs to the tract. For counts with a ``waytotal``, a share of that.
+    positioned : bool
+        False for an old .trk file, which takes its place in the world from the subject's image.
+    labels : tuple of int
+        The labels of an atlas that make up the tract.
+    is_weights : bool
+        Whether the map is known to hold weights, even if it looks like an atlas.
+    """
+
+    path: Path = field(repr=False)
+    waytotal: float | None = None
+    threshold: float | None = None
+    positioned: bool = True
+    labels: tuple[int, ...] = ()
+    is_weights: bool = False
+
+
+def load_cloud(tract: TractFile, scan: Grid) -> Cloud:
+    """Read a tract of the subject whose image lies on ``scan``, or raise EmptyTract."""
+    if tract.waytotal is not None and tract.waytotal < MIN_STREAMLINES:
+        raise EmptyTract(f"waytotal is {tract.waytotal:g}, under {MIN_STREAMLINES} streamlines")
+    if is_streamline_file(tract.path):
+        return _from_streamlines(read_streamlines(tract.path, scan), tract.path)
+    return _from_map(tract)
+
+
+def _from_map(tract: TractFile) -> Cloud:
+    image = open_image(tract.path)
+    # In one storage order, ties and rounding fall alike for every copy of a map.
+    turn = io_orientation(image.grid.affine)
+    affine = image.grid.affine @ inv_ornt_aff(turn, image.grid.shape)
+    (volume,) = image.volumes()
+    volume = apply_orientation(volume, turn)
+    if tract.labels:
+        voxels = np.argwhere(chosen_labels(volume, tract.labels, image))
+        if not len(voxels):
+            raise EmptyTract(f"the atlas has no label {listing(tract.labels)}")
+        return Cloud(apply_affine(affine, voxels), np.ones(len(voxels)), affine[:3, :3])
+    voxels = np.argwhere((volume > 0) & np.isfinite(volume))
+    values = volume[tuple(voxels.T)].astype(float)
+    if (lowest := np.fmin.reduce(volume, axis=None)) < -0.5 * values.max(initial=0):
+        raise InputError(
+            f"{tract.path} has values down to {lowest:g}, so it is no mask or visit map. Check the path."
+        )
+    if not len(values):
+        raise EmptyTract("the tract map is empty")
+    if not tract.is_weights:
+        require_weights(volume, voxels, image)
+    threshold = _threshold(tract, values)
+    kept = values >= threshold * (1 - 1e-6)
+    if not kept.any():
+        raise EmptyTract(f"no voxel of the tract map reaches the threshold {threshold:g}")
+    if kept.sum() > MAX_CELLS:
+        raise InputError(
+            f"{tract.path} marks {kept.sum():,} voxels; the limit for a tract is {MAX_CELLS:,}. "
+            "Check that it is one tract, or raise `threshold`."
+        )
+    return Cloud(apply_affine(affine, voxels[kept]), values[kept] / values.max(), affine[:3, :3])
+
+
+def _threshold(tract: TractFile, values: np.ndarray) -> float:
+    if tract.threshold is None:
+        return THRESHOLD_SHARE * float(weighted_quantile(values, values, 0.5))
+    # A map that was already divided by its waytotal, or made a mask, has no count as high as 2.
+    if tract.waytotal and values.max() >= 2:
+        return tract.threshold * tract.waytotal
+    return tract.threshold
+
+
+def _from_streamlines(lines: list[np.ndarray], path: Path) -> Cloud:
+    lines = [
+        line for line in lines if len(line) > 1 and np.isfinite(line).all() and np.ptp(line, axis=0).any()
+    ]
+    if len(lines) < MIN_STREAMLINES:
+        raise EmptyTract(f"{len(lines)} streamlines, under {MIN_STREAMLINES}")
+    arcs = [np.concatenate([[0], np.linalg.norm(np.diff(line, axis=0), axis=1).cumsum()]) for line in lines]
+    lengths = np.array([arc[-1] for arc in arcs])
+    if lengths.max() > 10_000:
+        raise InputError(f"{path} has a streamline of {lengths.max():.0f} mm. Save it in millimetres.")
+    size = min(1.0, float(np.median(lengths)) / 40)
+    count = int(np.clip(2 * np.median(lengths) / size, 20, 2_000_000 / len(lines)))
+    shares = (np.arange(count) + 0.5) / count
+    points = np.array(
+        [
+            [np.interp(shares * arc[-1], arc, axis) for axis in line.T]
+            for line, arc in zip(lines, arcs, strict=True)
+        ]
+    ).mT
+    order = _common_direction(points, lengths)[:, None] * (shares - 0.5) * lengths[:, None]
+    return Cloud(points.reshape(-1, 3), np.repeat(lengths, count), np.eye(3), order.ravel()).pooled(size)
+
+
+def _common_direction(points: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """+1 or -1 for each of ``(streamlines, samples, 3)``, so that all run the same way."""
+    backwards = points - points[:, ::-1]
+    reference = backwards[np.argsort(lengths)[len(lengths) * 3 // 4]]
+    for _ in range(2):
+        signs = np.where(np.tensordot(backwards, reference) >= 0, 1.0, -1.0)
+        reference = np.tensordot(signs, backwards, 1)
+    return signs
