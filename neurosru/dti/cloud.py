@@ -7,6 +7,9 @@ import numpy as np
 MAX_CELLS = 1_000_000
 """A litre of 1 mm voxels, which is twice a brain's white matter."""
 
+_CUBE_OFFSET = 0.2371
+"""No simple fraction, so that no cell of a regular grid lies on a cube's face, where rounding decides."""
+
 
 @dataclass(frozen=True)
 class Cloud:

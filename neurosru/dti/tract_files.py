@@ -21,9 +21,6 @@ MIN_STREAMLINES = 5
 THRESHOLD_SHARE = 0.02
 """The default threshold, as a share of the map's typical value."""
 
-_CUBE_OFFSET = 0.2371
-"""No simple fraction, so that no cell of a regular grid lies on a cube's face, where rounding decides."""
-
 
 class EmptyTract(Exception):
     """This subject has no such tract. The argument says why."""

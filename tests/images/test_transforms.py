@@ -128,8 +128,8 @@ def test_files_that_are_no_transform_are_refused(tmp_path):
     (tmp_path / "text.h5").write_text("not HDF5")
     (tmp_path / "noise.mat").write_bytes(bytes(range(200)))
     ph.save(tmp_path / "t1.nii", np.ones((4, 4, 4)), np.eye(4))
-    write_composite(tmp_path / "euler.h5", kind="Euler3DTransform")
-    causes = {"flat.mat": "no invertible", "t1.nii": "no FNIRT or ANTs warp", "euler.h5": "Euler3DTransform"}
+    write_composite(tmp_path / "spline.h5", kind="BSplineTransform")
+    causes = {"flat.mat": "no invertible", "t1.nii": "no FNIRT, ANTs", "spline.h5": "BSplineTransform"}
     for path in tmp_path.iterdir():
         with pytest.raises(InputError, match=f"{path.name}.*{causes.get(path.name, 'cannot be read')}"):
             open_transform([path], None)
