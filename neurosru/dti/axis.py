@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import null_space
 from scipy.spatial.transform import Rotation
 
 from neurosru.dti.centreline import centreline, locate
-from neurosru.dti.cloud import Cloud
+from neurosru.dti.cloud import Cloud, weighted_quantile
 
 _ENDS = (("left", "right"), ("posterior", "anterior"), ("inferior", "superior"))
 _MAX_TILT = np.radians(35)
@@ -16,6 +17,9 @@ _MAX_TILT = np.radians(35)
 _MAX_BEND = np.radians(60)
 _MAX_BENT_SHARE = 0.1
 """A tract with more of its length bent farther than that from its direction is cut along its centreline."""
+
+_STRETCHES = 12
+"""Of equal weight, in which a tract's width is measured. Each is short enough to be straight."""
 
 _MIN_ELONGATION = 1.5
 """A shape that is not this much longer than wide has no long axis to speak of."""
@@ -44,18 +48,22 @@ class TractAxis:
 
 @dataclass(frozen=True)
 class TractShape:
-    """One copy of a tract: the ``covariance`` of its cells, its centreline and whether it bends."""
+    """One copy of a tract: the ``covariance`` of its cells, its centreline and whether it bends.
+
+    ``widths`` are the standard deviations of its typical cross-section, the narrower first.
+    """
 
     covariance: np.ndarray
     line: np.ndarray
     bent: bool
+    widths: np.ndarray
 
 
 def shape_of(cloud: Cloud) -> TractShape:
     offsets = cloud.points - np.average(cloud.points, axis=0, weights=cloud.weights)
     covariance = (offsets.T * cloud.weights) @ offsets / cloud.weights.sum() + cloud.cell @ cloud.cell.T / 12
     line = centreline(cloud)
-    return TractShape(covariance, line, _is_bent(cloud, line, covariance))
+    return TractShape(covariance, line, _is_bent(cloud, line, covariance), _widths(cloud, line))
 
 
 def choose_axes(copies: Sequence[TractShape], *, posed: bool) -> list[TractAxis]:
@@ -101,6 +109,19 @@ def _direction(covariance: np.ndarray) -> np.ndarray:
     if np.abs(axis).max() > np.cos(_MAX_TILT):
         return np.eye(3)[np.abs(axis).argmax()]
     return _forward(axis)
+
+
+def _widths(cloud: Cloud, line: np.ndarray) -> np.ndarray:
+    positions, tangents, _ = locate(line, cloud.points)
+    bounds = weighted_quantile(positions, cloud.weights, list(np.arange(1, _STRETCHES) / _STRETCHES))
+    stretches = np.searchsorted(bounds, positions)
+    variances = []
+    for stretch in np.unique(stretches):
+        rows = stretches == stretch
+        spread = np.cov(cloud.points[rows].T, aweights=cloud.weights[rows], ddof=0)
+        across = null_space(tangents[rows].sum(axis=0)[None])[:, :2]
+        variances.append(np.linalg.eigvalsh(across.T @ (spread + cloud.cell @ cloud.cell.T / 12) @ across))
+    return np.sqrt(np.median(variances, axis=0))
 
 
 def _is_bent(cloud: Cloud, line: np.ndarray, covariance: np.ndarray) -> bool:

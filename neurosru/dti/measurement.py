@@ -13,8 +13,9 @@ from neurosru.dti.misfit import is_first_axis_mirrored
 from neurosru.dti.sampling import Sampling, sample
 from neurosru.dti.sections import Sections, sum_sections
 from neurosru.dti.snapshot import Sheet, lay_sheet
-from neurosru.dti.tissue import read_metrics, tissue_of
+from neurosru.dti.tissue import Tissue, read_metrics, tissue_of
 from neurosru.dti.tract_files import TractFile, load_cloud
+from neurosru.dti.tube import Kernel, Tube, TubeVoxels, fill_tube, lay_tube
 from neurosru.dti.voxels import Scan, Voxels, read_voxels
 from neurosru.images.grid import Grid
 from neurosru.images.transforms.pointmaps import PointMap
@@ -24,12 +25,16 @@ from neurosru.images.volumes import Image
 
 @dataclass(frozen=True)
 class ScanTract:
-    """One scan's tract, and how to cut it. ``cloud`` saves reading a file that the cohort shares."""
+    """One scan's tract, and how to cut it.
+
+    A tract that the cohort shares has its ``cloud``, to save reading it; a subject's own has a ``kernel``.
+    """
 
     file: TractFile
     axis: TractAxis
     in_template: bool
     cloud: Cloud | None = None
+    kernel: Kernel | None = None
 
     def load(self, grid: Grid) -> Cloud:
         return self.cloud or load_cloud(self.file, grid)
@@ -45,6 +50,8 @@ class TractMeasurement:
         Weighted as the tract's file says.
     snapshot : (height, width, 2) ndarray of uint8
         FA, and the tract's weight over it.
+    tube : Tube, optional
+        The voxels around a subject's own tract.
     """
 
     sections: Sections
@@ -53,6 +60,7 @@ class TractMeasurement:
     voxels_used: int
     voxels_dropped: int
     snapshot: np.ndarray
+    tube: Tube | None
 
     @property
     def outside(self) -> float:
@@ -90,6 +98,7 @@ class _Placed:
     sheet: Sheet
     head: Head | None
     route: Route
+    tube: TubeVoxels | None
 
 
 class _Readings:
@@ -107,6 +116,10 @@ class _Readings:
 
     def rows(self, voxels: np.ndarray) -> np.ndarray:
         return np.searchsorted(self._numbers, self._numbered(voxels))
+
+    def tissue(self, voxels: np.ndarray, jacobians: np.ndarray | None) -> Tissue:
+        rows, inside = self.rows(voxels), self.voxels.brain[tuple(voxels.T)]
+        return tissue_of(self.voxels.tensors[rows], inside, self.metrics[rows], jacobians)
 
     def _numbered(self, voxels: np.ndarray) -> np.ndarray:
         return np.ravel_multi_index(tuple(voxels.T), self._shape)
@@ -126,6 +139,7 @@ def measure_scan(scan: Scan, tracts: Sequence[ScanTract], metrics: Sequence[Imag
     placed = [_place(tract, scan, move) for tract in tracts]
     probes = lay_probes(scan, [each.route for each in placed], move)
     around = [probes.voxels, *(each.sheet.voxels for each in placed)]
+    around += [each.tube.voxels for each in placed if each.tube]
     readings = _Readings(scan, metrics, [each.sampling.voxels for each in placed], around)
 
     def probed() -> list[Agreement]:
@@ -155,22 +169,25 @@ def _from_other_writer(voxels: Voxels) -> Voxels:
 def _place(tract: ScanTract, scan: Scan, move: PointMap | None) -> _Placed:
     grid, head = scan.images[0].grid, None
     cloud = tract.load(grid)
-    sampling = sample(cloud, tract.axis, grid, move if tract.in_template else None)
+    carry = move if tract.in_template else None
+    sampling = sample(cloud, tract.axis, grid, carry)
     along = tract.axis.locate(cloud.points)[0]
     kept = (along >= sampling.edges[0]) & (along <= sampling.edges[-1])
     route = Route(cloud.points[kept], cloud.weights[kept], along[kept], tract.in_template)
+    tube = lay_tube(sampling, tract.axis, tract.kernel, grid, carry) if tract.kernel else None
     if move and scan.transform and not tract.in_template and len(sampling.voxels):
         head, jacobians = registered_head(sampling.voxels, grid, move, scan.transform)
         sampling = replace(sampling, jacobians=jacobians)
-    return _Placed(sampling, lay_sheet(sampling, grid), head, route)
+        if tube:
+            tube = replace(tube, jacobians=registered_head(tube.voxels, grid, move, scan.transform)[1])
+    return _Placed(sampling, lay_sheet(sampling, grid), head, route, tube)
 
 
 def _measure_tract(
     placed: _Placed, agreement: Agreement, readings: _Readings, head: Head
 ) -> TractMeasurement:
     sampling, voxels = placed.sampling, readings.voxels
-    rows, inside = readings.rows(sampling.voxels), voxels.brain[tuple(sampling.voxels.T)]
-    tissue = tissue_of(voxels.tensors[rows], inside, readings.metrics[rows], sampling.jacobians)
+    tissue = readings.tissue(sampling.voxels, sampling.jacobians)
     sections = sum_sections(
         sampling.weights,
         tissue,
@@ -179,6 +196,9 @@ def _measure_tract(
         mass=sampling.mass,
         centres=sampling.centres,
     )
+    tube = None
+    if placed.tube:
+        tube = fill_tube(placed.tube, readings.tissue(placed.tube.voxels, placed.tube.jacobians), sections)
     return TractMeasurement(
         sections=sections,
         head=placed.head or in_tract_space(head, sampling),
@@ -186,4 +206,5 @@ def _measure_tract(
         voxels_used=int(tissue.usable.sum()),
         voxels_dropped=int((~tissue.usable).sum()),
         snapshot=placed.sheet.picture(voxels.tensors[readings.rows(placed.sheet.voxels)]),
+        tube=tube,
     )

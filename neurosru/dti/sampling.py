@@ -79,12 +79,12 @@ def sample(cloud: Cloud, axis: TractAxis, grid: Grid, move: PointMap | None) -> 
 
     count = int(np.clip(round(2 * (end - start) / thickness), 1, _MAX_SECTIONS))
     step = (end - start) / count
-    sections = _overlaps((positions[:, None] - start) / step - 0.5, widths[:, None] / step, (count,))
+    sections = overlaps((positions[:, None] - start) / step - 0.5, widths[:, None] / step, (count,))
     in_sections = (sections.T * cloud.weights).tocsr()
     cells = np.linalg.norm(to_voxels @ jacobians @ cloud.cell, axis=-1)
-    overlaps = _overlaps(grid.to_voxels(points), cells.clip(None, 1), grid.shape)
-    touched, columns = np.unique(overlaps.col, return_inverse=True)
-    in_voxels = csr_array((overlaps.data, (overlaps.row, columns)), (len(points), len(touched)))
+    shares = overlaps(grid.to_voxels(points), cells.clip(None, 1), grid.shape)
+    touched, columns = np.unique(shares.col, return_inverse=True)
+    in_voxels = csr_array((shares.data, (shares.row, columns)), (len(points), len(touched)))
     return Sampling(
         edges=np.linspace(start, end, count + 1),
         thickness=thickness,
@@ -124,7 +124,7 @@ def _located(cloud: Cloud, axis: TractAxis) -> tuple[np.ndarray, np.ndarray, np.
     return positions, normals, np.where(widths > 0, widths, np.linalg.norm(cloud.cell, axis=0).min())
 
 
-def _overlaps(centres: np.ndarray, widths: np.ndarray, shape: tuple[int, ...]) -> coo_array:
+def overlaps(centres: np.ndarray, widths: np.ndarray, shape: tuple[int, ...]) -> coo_array:
     """The share of each box that lies in each cell of a unit grid, as ``(boxes, cells in C order)``.
 
     ``centres`` and ``widths`` are ``(boxes, axes)``; a NaN centre lies nowhere.

@@ -77,4 +77,6 @@ def scan_key(files: ScanFiles, tracts: list[ScanTract], runner: Runner) -> str:
     for tract in tracts:
         parts += [tract_key(tract.file, scan.images[0].grid, runner), tract.in_template]
         parts += [tract.axis.direction, tract.axis.line]
+        if tract.kernel:
+            parts += [tract.kernel.width, tract.kernel.sideways]
     return content_key("scan", *parts)

@@ -5,12 +5,14 @@ from dataclasses import asdict, dataclass, field, replace
 import numpy as np
 import pandas as pd
 
-from neurosru.dti.nodes import node_centres, node_metrics, node_tensors, place, window_share
+from neurosru.dti.nodes import node_centres, node_logs, node_metrics, window_share
 from neurosru.extraction.measuring import Measurements
 from neurosru.extraction.metrics import metric_names
+from neurosru.extraction.placement import place_nodes
 from neurosru.extraction.preflight import Cohort
 from neurosru.extraction.survey import TractSurvey
 from neurosru.geometry.gaps import fill_gaps, gap_fault
+from neurosru.geometry.spd import expm
 from neurosru.geometry.tensors import MEASURES, scalar_measures
 from neurosru.profiles import Tract
 
@@ -58,14 +60,16 @@ def cut_nodes(tract: str, cohort: Cohort, survey: TractSurvey, measurements: Mea
     rows = {name: _QcRow(name, tract, reason=survey.empty.get(name, "not read")) for name in cohort.scans}
     if not measured:
         return TractNodes(Tract((), np.empty((0, nodes, 3, 3)), np.arange(nodes)), _table(rows, acquisition))
-    sections = [each.sections for each in measured.values()]
-    heads = [each.head for each in measured.values()] if survey.posed else None
-    spans = place(sections, [survey.scans[name].axis for name in measured], heads).spans
+    placements = place_nodes(survey, measured)
+    sections = [each.sections for each in placements.values()]
+    spans = np.array([each.span for each in placements.values()])
     window = window_share(sections, spans, nodes)
     tensors, metrics, bounds, centres = [], [], {}, {}
     for (name, each), span in zip(measured.items(), spans, strict=True):
-        sequence, missing = node_tensors(each.sections, span, nodes, window)
-        fault = gap_fault(missing)
+        logs = node_logs(placements[name].sections, span, nodes, window)
+        missing = np.isnan(logs[:, 0, 0])
+        sequence = expm(np.nan_to_num(logs))
+        fault = placements[name].fault or gap_fault(missing)
         rows[name] = replace(
             rows[name],
             included=not fault,
@@ -79,9 +83,9 @@ def cut_nodes(tract: str, cohort: Cohort, survey: TractSurvey, measurements: Mea
         )
         if not fault:
             tensors.append(fill_gaps(sequence, missing))
-            metrics.append(node_metrics(each.sections, span, nodes, window))
+            metrics.append(node_metrics(placements[name].sections, span, nodes, window))
             bounds[name] = np.linspace(span[0], span[1], nodes + 1)
-            centres[name] = node_centres(each.sections, span, nodes, window)
+            centres[name] = node_centres(placements[name].sections, span, nodes, window)
     share = np.median(np.ptp(spans, axis=1) / [np.ptp(each.edges) for each in sections])
     if share < 0.9:
         cohort.log.note(

@@ -3,10 +3,13 @@
 from dataclasses import dataclass
 from functools import partial
 
+import numpy as np
+
 from neurosru.dti.axis import TractShape, choose_axes, shape_of
 from neurosru.dti.cloud import Cloud
 from neurosru.dti.measurement import ScanTract
 from neurosru.dti.tract_files import TractFile, load_cloud
+from neurosru.dti.tube import Kernel, choose_kernel
 from neurosru.extraction.preflight import Cohort
 from neurosru.extraction.tasks import Runner
 from neurosru.files import content_key
@@ -30,6 +33,8 @@ class TractSurvey:
         Whether the tract is the same for all scans.
     posed : bool
         Whether each copy lies in a space of its own, as its subject's head did.
+    kernel : Kernel, optional
+        What weighs the voxels, unless the tract is shared.
     """
 
     scans: dict[str, ScanTract]
@@ -37,6 +42,7 @@ class TractSurvey:
     empty: dict[str, str]
     shared: bool
     posed: bool
+    kernel: Kernel | None
 
 
 @dataclass(frozen=True)
@@ -102,11 +108,15 @@ def _cut_alike(
 ) -> TractSurvey:
     posed = not shared and _is_posed(tract, cohort)
     axes = choose_axes([each.shape for each in found.values()], posed=posed) if found else []
+    kernel = None
+    if found and not shared:
+        voxel = np.median([cohort.scans[name].scan.images[0].grid.zooms for name in found])
+        kernel = choose_kernel([each.shape for each in found.values()], float(voxel))
     scans = {}
     for (name, each), axis in zip(found.items(), axes, strict=True):
         placed = cohort.scans[name].tracts[tract]
-        scans[name] = ScanTract(placed.file, axis, placed.in_template, each.cloud)
-    return TractSurvey(scans, {name: each.kind for name, each in found.items()}, empty, shared, posed)
+        scans[name] = ScanTract(placed.file, axis, placed.in_template, each.cloud, kernel)
+    return TractSurvey(scans, {name: each.kind for name, each in found.items()}, empty, shared, posed, kernel)
 
 
 def _is_posed(tract: str, cohort: Cohort) -> bool:

@@ -122,7 +122,7 @@ def test_one_stub_of_a_map_does_not_shorten_the_cohorts_tract(tmp_path):
     result = ph.extracted(tmp_path, "abcde")
     assert result.tracts["T"].subjects == tuple("abcd")
     assert ph.distance(result.tracts["T"].tensors, ph.tube_truth()).max() < 0.03
-    assert "gap" in result.qc.reason[4]
+    assert "stops 28 mm short" in result.qc.reason[4]
 
 
 def test_thin_tails_and_stray_voxels_make_no_nodes(tmp_path):
