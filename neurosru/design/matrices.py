@@ -1,200 +1,236 @@
-"""Two groups with their covariates, blocks and pairs, checked and reduced to linear algebra."""
+"""A design as linear algebra: what is tested, after removing what, and who may be exchanged."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
-import pandas as pd
-from numpy.typing import ArrayLike
+from scipy.sparse import csr_array
 
+from neurosru.design.terms import Term
 from neurosru.errors import InputError
 
-MAX_SUBJECTS = 5000
-_RANK_TOLERANCE = 1e-7
-_MIN_FREEDOM = 3
+RANK_TOLERANCE = 1e-7
+MIN_FREEDOM = 3
+MIN_CLUSTER_FREEDOM = 5.0
+"""Sign flips reject too often where fewer independent people than about this carry a comparison."""
+
+
+def summing(codes: np.ndarray) -> csr_array:
+    """The ``(sets, scans)`` matrix that sums over each set of scans with one code, from 0."""
+    return csr_array((np.ones(len(codes)), (codes, np.arange(len(codes)))))
+
+
+def _renumbered(codes: np.ndarray) -> np.ndarray:
+    return np.unique(codes, return_inverse=True)[1]
+
+
+def _within(inner: np.ndarray, outer: np.ndarray) -> bool:
+    """Whether scans that share an ``inner`` code always share an ``outer`` one."""
+    example = np.empty(inner.max() + 1, int)
+    example[inner] = outer
+    return bool((example[inner] == outer).all())
+
+
+@dataclass(frozen=True)
+class Exchange:
+    """Which scans belong together. Both are ``(scans,)`` codes from 0, with none unused.
+
+    Attributes
+    ----------
+    blocks : ndarray of int
+        Each block's level is removed, and labels are exchanged only within it.
+    clusters : ndarray of int
+        The independent units: people or families.
+    """
+
+    blocks: np.ndarray
+    clusters: np.ndarray
+
+    @cached_property
+    def n_clusters(self) -> int:
+        return int(self.clusters.max()) + 1
+
+    @cached_property
+    def independent(self) -> bool:
+        """Whether every scan is a cluster of its own."""
+        return self.n_clusters == len(self.clusters)
+
+    @cached_property
+    def blocks_in_clusters(self) -> bool:
+        return _within(self.blocks, self.clusters)
+
+    @cached_property
+    def paired(self) -> bool:
+        """Whether every cluster is a block of two scans."""
+        twos = (np.bincount(self.blocks) == 2).all() and (np.bincount(self.clusters) == 2).all()
+        return bool(twos) and self.blocks_in_clusters
+
+    def subset(self, rows: np.ndarray) -> "Exchange":
+        return Exchange(_renumbered(self.blocks[rows]), _renumbered(self.clusters[rows]))
 
 
 @dataclass(frozen=True)
 class Design:
-    """Who is compared with whom, after removing what.
+    """One term, tested beside the nuisance terms and the blocks.
 
     Attributes
     ----------
-    first : (subjects,) ndarray of bool
-        Membership of group A. Differences are A minus B.
-    covariates : (subjects, columns) ndarray
-        Numeric columns and indicators of categories.
-    blocks : (subjects,) ndarray of int
-        Labels are exchanged only within a block.
+    tested : (scans, q) ndarray
+        The columns that the weights of ``term.contrasts`` refer to.
+    nuisance : (scans, r) ndarray
+        Without the intercept and the blocks, which are always removed. Columns may be redundant.
+    groups : (scans,) ndarray of int, optional
+        Each scan's index in ``term.levels``, where the term has a factor.
     """
 
-    first: np.ndarray
-    covariates: np.ndarray
-    blocks: np.ndarray
+    term: Term
+    tested: np.ndarray
+    nuisance: np.ndarray
+    exchange: Exchange
+    groups: np.ndarray | None = None
 
     @property
     def n(self) -> int:
-        return len(self.first)
+        return len(self.tested)
 
     @property
-    def sizes(self) -> tuple[int, int]:
-        return int(self.first.sum()), int((~self.first).sum())
+    def sizes(self) -> tuple[int, ...]:
+        """Scans in each level of the factor; empty without one."""
+        if self.groups is None:
+            return ()
+        return tuple(np.bincount(self.groups, minlength=len(self.term.levels)).tolist())
+
+    @property
+    def exchangeable(self) -> bool:
+        """Whether labels are permuted. Otherwise the signs of whole clusters' residuals are flipped."""
+        return self.exchange.independent or (self.exchange.paired and self.term.kind == "groups")
+
+    @property
+    def two_groups(self) -> bool:
+        return self.term.kind == "groups" and len(self.term.levels) == 2
+
+    @cached_property
+    def _block_means(self) -> csr_array:
+        return csr_array(summing(self.exchange.blocks) / np.bincount(self.exchange.blocks)[:, None])
+
+    def _centred(self, columns: np.ndarray) -> np.ndarray:
+        return columns - (self._block_means @ columns)[self.exchange.blocks]
+
+    def _extended(self, basis: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """``basis`` with what each of ``columns`` adds to it and to the blocks, if anything."""
+        for column in columns.T:
+            centred = column - column.mean()
+            rest = self._centred(centred)
+            rest -= basis @ (basis.T @ rest)
+            rest -= basis @ (basis.T @ rest)
+            size = np.linalg.norm(rest)
+            if size > RANK_TOLERANCE * np.linalg.norm(centred) + 1e-13 * np.linalg.norm(column):
+                basis = np.column_stack([basis, rest / size])
+        return basis
 
     @cached_property
     def basis(self) -> np.ndarray:
-        """Orthonormal columns that span the intercept, the blocks and the covariates."""
-        indicators = self.blocks[:, None] == np.unique(self.blocks)
-        basis = indicators / np.sqrt(indicators.sum(axis=0))
-        for column in self.covariates.T:
-            basis = _extended(basis, column)
-        return basis
+        """Orthonormal columns that span what the nuisance terms add to the blocks."""
+        return self._extended(np.empty((self.n, 0)), self.nuisance)
 
     @property
     def freedom(self) -> int:
-        """Subjects less the rank of the nuisance terms."""
-        return self.n - self.basis.shape[1]
+        """Scans less the rank of the blocks and the nuisance terms."""
+        return self.n - int(self.exchange.blocks.max()) - 1 - self.basis.shape[1]
+
+    @property
+    def adjusted(self) -> bool:
+        """Whether anything but the overall mean is removed."""
+        return self.freedom < self.n - 1
 
     @cached_property
     def leverage(self) -> np.ndarray:
-        return (self.basis**2).sum(axis=1)
-
-    @cached_property
-    def regressor(self) -> np.ndarray:
-        """The group indicator without the nuisance terms."""
-        return self.residualize(self.first.astype(float))
+        """Of the blocks and the nuisance terms."""
+        return (self.basis**2).sum(axis=1) + 1 / np.bincount(self.exchange.blocks)[self.exchange.blocks]
 
     def residualize(self, values: np.ndarray) -> np.ndarray:
-        """Regress the nuisance terms out of ``(subjects, ...)`` values."""
-        flat = values.reshape(self.n, -1)
-        return (flat - self.basis @ (self.basis.T @ flat)).reshape(values.shape)
+        """Regress the blocks and the nuisance terms out of ``(scans, ...)`` values."""
+        rest = self._centred(values.reshape(self.n, -1))
+        if self.basis.size:
+            rest -= self.basis @ (self.basis.T @ rest)
+        return rest.reshape(values.shape)
+
+    @cached_property
+    def directions(self) -> np.ndarray:
+        """``(scans, q)`` orthonormal columns that span what the tested ones add to all the others."""
+        return self._extended(self.basis, self.tested)[:, self.basis.shape[1] :]
+
+    @cached_property
+    def estimators(self) -> np.ndarray:
+        """``(contrasts, q)``: each contrast's estimate from values' coordinates along ``directions``."""
+        weights = np.array([contrast.weights for contrast in self.term.contrasts])
+        return weights @ np.linalg.inv(self.directions.T @ self.residualize(self.tested))
+
+    @cached_property
+    def axes(self) -> np.ndarray:
+        """``estimators`` at unit length."""
+        return self.estimators / np.linalg.norm(self.estimators, axis=1, keepdims=True)
+
+    @cached_property
+    def regressors(self) -> np.ndarray:
+        """``(contrasts, scans)`` unit vectors, whose products with values are as the contrasts' estimates."""
+        return self.axes @ self.directions.T
+
+    @cached_property
+    def cluster_freedom(self) -> np.ndarray:
+        """For each contrast, about how many equally informative clusters it rests on, less one."""
+        shares = summing(self.exchange.clusters) @ self.regressors.T**2
+        return 1 / (shares**2).sum(axis=0) - 1
 
     def subset(self, rows: np.ndarray) -> "Design":
-        """The design on some of its subjects, refused if they cannot answer the question."""
-        return Design(self.first[rows], self.covariates[rows], self.blocks[rows]).checked()
+        """The design on some of its scans, refused if they cannot answer the question."""
+        groups = None if self.groups is None else self.groups[rows]
+        narrow = Design(self.term, self.tested[rows], self.nuisance[rows], self.exchange.subset(rows), groups)
+        return narrow.checked()
+
+    def with_nuisance(self, columns: np.ndarray) -> "Design":
+        """The design with further ``(scans, ...)`` nuisance columns, not yet checked."""
+        return replace(self, nuisance=np.column_stack([self.nuisance, columns]))
 
     def checked(self) -> "Design":
-        if min(self.sizes) < 2:
-            raise InputError(
-                "Too few subjects: each group needs at least 2, and they have {} and {}.".format(*self.sizes)
+        """The design itself, or an error that says why it cannot answer its question."""
+        name, q = self.term.name, self.tested.shape[1]
+        if self.n < 2 or min(self.sizes, default=2) < 2:
+            held = ", ".join(
+                f"{level} has {size}" for level, size in zip(self.term.levels, self.sizes, strict=True)
             )
-        if not np.isin(self.blocks[self.first], self.blocks[~self.first]).any():
             raise InputError(
-                "No block holds subjects of both groups, so group and block (site) cannot be told apart. "
-                "The comparison needs both groups within at least one block."
+                f"Too few subjects: each group needs at least 2, and {held or f'there are {self.n}'}."
             )
-        if self.freedom < _MIN_FREEDOM:
+        if not self._extended(np.empty((self.n, 0)), self.tested).size:
             raise InputError(
-                f"Too few subjects: {self.n} subjects and {self.n - self.freedom} nuisance terms leave "
-                f"fewer than {_MIN_FREEDOM} degrees of freedom. Add subjects or drop covariates."
+                f"{name} is the same throughout each block, so {name} and block (site) cannot be told apart. "
+                "The comparison needs it to vary within at least one block."
             )
-        if np.linalg.norm(self.regressor) < _RANK_TOLERANCE:
+        if self.freedom - q < MIN_FREEDOM - 1:
             raise InputError(
-                "The covariates and blocks together determine the group (they are collinear with it), "
-                "so their effects cannot be told apart. Drop the covariate that encodes the group."
+                f"Too few subjects: {self.n} scans and {self.n - self.freedom + q - 1} nuisance terms leave "
+                f"fewer than {MIN_FREEDOM} degrees of freedom. Add subjects or drop covariates."
             )
-        # A subject whom the design fits exactly has no residual to judge the comparison by.
-        share = self.regressor**2 / (self.regressor @ self.regressor)
-        if ((share > _RANK_TOLERANCE) & (self.leverage + share > 1 - _RANK_TOLERANCE)).any():
+        if self.directions.shape[1] < q:
             raise InputError(
-                "Too few subjects: given the covariates and blocks, the groups overlap in only one subject, "
-                "so group can hardly be told apart from them. Add subjects or drop a term."
+                f"The covariates and blocks together determine {'part of ' if self.directions.size else ''}"
+                f"{name} (they are collinear with it), so their effects cannot be told apart. Drop the "
+                "covariate that encodes it."
+            )
+        # A scan that the design fits exactly has no residual to judge the comparison by.
+        share = (self.directions**2).sum(axis=1)
+        if ((share > RANK_TOLERANCE) & (self.leverage + share > 1 - RANK_TOLERANCE)).any():
+            raise InputError(
+                f"Too few subjects: given the covariates and blocks, part of {name} rests on one subject "
+                "alone, so it can hardly be told apart from them. Add subjects or drop a term."
+            )
+        if not self.exchangeable and self.cluster_freedom.min() < MIN_CLUSTER_FREEDOM:
+            weakest = self.cluster_freedom.argmin()
+            raise InputError(
+                f"Too few clusters: a person's or family's scans count as one, and of the "
+                f"{self.exchange.n_clusters} here, {self.term.contrasts[weakest].name} rests in effect on "
+                f"{self.cluster_freedom[weakest] + 1:.1f}. It needs {MIN_CLUSTER_FREEDOM + 1:.0f}. Add people "
+                "to the smallest group, or keep one scan of each person."
             )
         return self
-
-
-def _extended(basis: np.ndarray, column: np.ndarray) -> np.ndarray:
-    """``basis`` with what ``column`` adds to it, if anything."""
-    centred = column - column.mean()
-    rest = centred - basis @ (basis.T @ centred)
-    rest -= basis @ (basis.T @ rest)
-    size = np.linalg.norm(rest)
-    new = size > _RANK_TOLERANCE * np.linalg.norm(centred) + 1e-13 * np.linalg.norm(column)
-    return np.column_stack([basis, rest / size]) if new else basis
-
-
-def make_design(
-    first: np.ndarray, covariates: Any = None, blocks: ArrayLike | None = None, pairs: ArrayLike | None = None
-) -> Design:
-    """Check a design, or refuse it with the reason.
-
-    Parameters
-    ----------
-    first : (subjects,) ndarray of bool
-    covariates : array_like, dict or DataFrame, optional
-        One row per subject. Columns of text or of pandas' categorical type are categories.
-    blocks, pairs : (subjects,) array_like, optional
-        Labels. A pair is a block with one subject of each group; beside pairs, blocks are regressed out.
-    """
-    n = len(first)
-    if n > MAX_SUBJECTS:
-        raise InputError(f"{n} subjects exceed the limit of {MAX_SUBJECTS}. Analyse a subset.")
-    codes = np.zeros(n, int) if blocks is None else _codes(blocks, n, "blocks")
-    columns = np.empty((n, 0))
-    if pairs is not None:
-        columns, codes = (
-            (codes[:, None] == np.arange(1, codes.max() + 1)).astype(float),
-            _codes(pairs, n, "pairs"),
-        )
-        broken = (np.bincount(codes) != 2) | (np.bincount(codes, first) != 1)
-        if broken.any():
-            labels = pd.unique(np.ravel(pairs)[broken[codes]]).tolist()
-            raise InputError(
-                f"Each pair needs exactly one subject of each group, and {labels} do not have that."
-            )
-    design = Design(first, columns, codes).checked()
-    for name, term in _terms(covariates, n).items():
-        wider = Design(first, np.column_stack([design.covariates, term]), codes)
-        if wider.freedom == design.freedom:
-            raise InputError(
-                f"Covariate {name!r} is constant, or collinear with the blocks, pairs or earlier "
-                "covariates, so it adjusts for nothing new. Leave it out."
-            )
-        try:
-            design = wider.checked()
-        except InputError as error:
-            raise InputError(f"With covariate {name!r}: {error}") from None
-    return design
-
-
-def _codes(labels: ArrayLike, n: int, name: str) -> np.ndarray:
-    values = np.asarray(labels, dtype=object)
-    if values.shape not in ((n,), (n, 1)):
-        raise InputError(
-            f"{name} needs one label for each of the {n} subjects, x's then y's; got shape {values.shape}."
-        )
-    codes = pd.factorize(values.ravel())[0]
-    if codes.min() < 0:
-        raise InputError(f"{name} is missing in row {codes.argmin()}. Fill it in or leave that subject out.")
-    return codes
-
-
-def _terms(covariates: Any, n: int) -> dict[Any, np.ndarray]:
-    """Each covariate's columns in the design matrix."""
-    if covariates is None:
-        return {}
-    try:
-        table = pd.DataFrame(covariates)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"covariates must be a table with one row per subject: {error}") from None
-    if len(table) != n:
-        raise InputError(
-            f"covariates needs one row for each of the {n} subjects, x's then y's; got shape {table.shape}."
-        )
-    if table.columns.has_duplicates:
-        raise InputError(f"covariates repeats a column name: {list(table.columns)}. Give each its own.")
-    terms = {}
-    for name, column in table.items():
-        codes = _codes(column, n, f"Covariate {name!r}")
-        numbers = pd.to_numeric(column.astype(object), errors="coerce").to_numpy(float)
-        if isinstance(column.dtype, pd.CategoricalDtype) or np.isnan(numbers).all():
-            terms[name] = (codes[:, None] == np.arange(1, codes.max() + 1)).astype(float)
-        elif np.isfinite(numbers).all():
-            terms[name] = numbers[:, None]
-        else:
-            row = int(np.argmin(np.isfinite(numbers)))
-            raise InputError(
-                f"Covariate {name!r} holds numbers, but row {row} is {column.iloc[row]!r}. Correct it, "
-                "or leave that subject out."
-            )
-    return terms
