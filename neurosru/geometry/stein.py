@@ -6,9 +6,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from neurosru.errors import InputError
-from neurosru.geometry.spd import as_spd, congruence, logm, map_eigenvalues, symmetrize
+from neurosru.geometry.batched import blocks, blockwise, inverse, pivots
+from neurosru.geometry.spd import as_floats, as_spd, congruence, spd_with_pivots, symmetrize
+
+_CLOSE = 1e-4
+"""Below this squared distance the determinants would cancel to fewer than eleven digits."""
+
+_TOLERANCE = 1e-11
+"""A mean has converged when a step changes it by less than this share."""
 
 _MAX_ITERATIONS = 20_000
+"""Tensors need about six. Matrices many orders of magnitude apart leave the objective almost flat."""
 
 
 def stein_distance(a: ArrayLike, b: ArrayLike) -> np.ndarray:
@@ -18,26 +26,64 @@ def stein_distance(a: ArrayLike, b: ArrayLike) -> np.ndarray:
     ----------
     a, b : (..., n, n) array_like
         SPD matrices in one unit. Leading axes broadcast.
+
+    Returns
+    -------
+    (...) ndarray
+        Free of the unit, and accurate for close matrices too.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from neurosru import stein_distance
+    >>> stein_distance(np.eye(3), [np.eye(3), 2 * np.eye(3)]).round(3)
+    array([0.  , 0.42])
     """
-    first, second = as_spd(a, "a"), as_spd(b, "b")
+    (first, first_pivots), (second, second_pivots) = spd_with_pivots(a, "a"), spd_with_pivots(b, "b")
     if first.shape[-1] != second.shape[-1]:
         raise InputError(f"a and b must hold matrices of one size, got {first.shape} and {second.shape}.")
-    return _distance(np.linalg.inv(np.linalg.cholesky(first)) @ np.linalg.cholesky(second))
+    if any(1 != j != k != 1 for j, k in zip(first.shape[::-1], second.shape[::-1], strict=False)):
+        raise InputError(f"The leading axes of a and b must broadcast, got {first.shape} and {second.shape}.")
+    return np.sqrt(_from_pivots(first, second, first_pivots, second_pivots))
+
+
+def squared_distance(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """The square of `stein_distance`, for arrays known to be SPD."""
+    return _from_pivots(a, b, pivots(a), pivots(b))
 
 
 def pairwise_distances(x: np.ndarray) -> np.ndarray:
     """The ``(k, k)`` Stein distances between ``(k, n, n)`` SPD matrices."""
-    factors = np.linalg.cholesky(x)
-    distances = np.zeros((len(x), len(x)))
-    for row, inverse in enumerate(np.linalg.inv(factors)):
-        distances[row, :row] = _distance(inverse @ factors[:row])
-    return distances + distances.T
+    squares, found = np.zeros((len(x), len(x))), pivots(x)
+    for rows in blocks(len(x), x.size):
+        earlier = slice(rows.stop)
+        squares[rows, earlier] = _from_pivots(x[rows, None], x[earlier], found[rows, None], found[earlier])
+    lower = np.sqrt(np.tril(squares, -1))
+    return lower + lower.T
 
 
-def _distance(ratio: np.ndarray) -> np.ndarray:
-    """From the ratio of two Cholesky factors, by singular values: determinants cancel for close matrices."""
-    s = np.linalg.svd(ratio, compute_uv=False)
-    return np.sqrt(np.log1p((s - 1) ** 2 / (2 * s)).sum(axis=-1))
+def _from_pivots(a: np.ndarray, b: np.ndarray, a_pivots: np.ndarray, b_pivots: np.ndarray) -> np.ndarray:
+    axes = max(a.ndim, b.ndim, 3)
+    arrays = [each[(None,) * (axes - each.ndim)] for each in (a, b)]
+    arrays += [each[(None,) * (axes - 1 - each.ndim)] for each in (a_pivots, b_pivots)]
+    squares = blockwise(_block_from_pivots, *arrays)
+    return squares[0] if a.ndim == b.ndim == 2 else squares
+
+
+def _block_from_pivots(
+    a: np.ndarray, b: np.ndarray, a_pivots: np.ndarray, b_pivots: np.ndarray
+) -> np.ndarray:
+    sums = a + b
+    found = pivots(sums)
+    squares = np.einsum("...i->...", np.log(found / a_pivots * (found / b_pivots) / 4)) / 2
+    close = squares < _CLOSE
+    if close.any():
+        # With F = ((A + B)^-1 (A - B))^2 it is -logdet(I - F) / 2, whose series loses nothing to cancellation.
+        ratio = inverse(sums[close]) @ (a - b)[close]
+        f = ratio @ ratio
+        series = np.einsum("sii->s", f) + np.einsum("sij,sji->s", f, f / 2 + f @ f / 3)
+        squares[close] = np.maximum(series / 2, 0)
+    return squares
 
 
 def two_point_mean(a: np.ndarray, b: np.ndarray, weight: ArrayLike) -> np.ndarray:
@@ -45,15 +91,12 @@ def two_point_mean(a: np.ndarray, b: np.ndarray, weight: ArrayLike) -> np.ndarra
 
     With ``T = A^-1 B`` and ``c = weight - 1/2`` it is ``A [sqrt(T + c^2 (I - T)^2) - c (I - T)]``.
     """
-    c = np.asarray(weight, dtype=float)[..., None] - 0.5
-
-    def mean_with_one(t: np.ndarray) -> np.ndarray:
-        shift = c * (t - 1)
-        larger = np.sqrt(t + shift**2) + np.abs(shift)
-        return np.where(shift >= 0, larger, t / larger)
-
     factor = np.linalg.cholesky(a)
-    return congruence(factor, map_eigenvalues(congruence(np.linalg.inv(factor), b), mean_with_one))
+    t, vectors = np.linalg.eigh(congruence(np.linalg.inv(factor), b))
+    shift = (np.asarray(weight, dtype=float)[..., None] - 0.5) * (t - 1)
+    larger = np.sqrt(t + shift**2) + np.abs(shift)
+    basis = factor @ vectors
+    return symmetrize((basis * np.where(shift >= 0, larger, t / larger)[..., None, :]) @ basis.mT)
 
 
 def frechet_mean(
@@ -74,6 +117,14 @@ def frechet_mean(
     Returns
     -------
     (..., n, n) ndarray
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from neurosru import frechet_mean
+    >>> frechet_mean([np.diag([1.0, 9.0]), np.diag([4.0, 1.0])]).round(6)
+    array([[2., 0.],
+           [0., 3.]])
     """
     if method not in ("converged", "recursive"):
         raise InputError(f"method must be 'converged' or 'recursive', got {method!r}.")
@@ -81,11 +132,13 @@ def frechet_mean(
     if matrices.ndim < 3 or not matrices.shape[-3]:
         raise InputError(f"x must have shape (..., k, n, n) with k at least 1, got {matrices.shape}.")
     shares = _normalized(weights, matrices.shape[:-2])
-    return _converged_mean(matrices, shares) if method == "converged" else _recursive_mean(matrices, shares)
+    return converged_mean(matrices, shares) if method == "converged" else _recursive_mean(matrices, shares)
 
 
 def _normalized(weights: ArrayLike | None, shape: tuple[int, ...]) -> np.ndarray:
-    given = np.ones(shape[-1]) if weights is None else np.asarray(weights, dtype=float)
+    if weights is None:
+        return np.full(shape, 1 / shape[-1])
+    given = as_floats(weights, "weights")
     if given.shape != shape[-max(given.ndim, 1) :]:
         raise InputError(f"weights must have shape {shape[-1:]} or {shape}, got {given.shape}.")
     total = given.sum(axis=-1, keepdims=True)
@@ -97,29 +150,61 @@ def _normalized(weights: ArrayLike | None, shape: tuple[int, ...]) -> np.ndarray
 def _recursive_mean(x: np.ndarray, weights: np.ndarray) -> np.ndarray:
     totals = weights.cumsum(axis=-1)
     steps = np.divide(weights, totals, out=np.ones_like(totals), where=totals > 0)
-    mean = x[..., 0, :, :]
+    mean = x[..., 0, :, :].copy()
     for k in range(1, x.shape[-3]):
         mean = two_point_mean(mean, x[..., k, :, :], steps[..., k])
     return mean
 
 
-def _converged_mean(x: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Riemannian gradient descent from the log-Euclidean mean, whitening ``x`` by the estimate as it moves.
+def converged_mean(x: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
+    """`frechet_mean` for an array known to be SPD, and ``(..., k)`` weights that sum to one."""
+    *lead, k, n, _ = x.shape
+    shares = _normalized(None, x.shape[:-2]) if weights is None else weights
+    return blockwise(_descend, x.reshape(-1, k, n, n), shares.reshape(-1, k)).reshape(*lead, n, n)
 
-    The objective's curvature is 1/4 for close matrices and always under 1/2, so a step of 4 descends
-    for any data and is Newton's step for tight data.
+
+def _weighted_sum(x: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    sets, k, n, _ = x.shape
+    return (weights[:, None] @ x.reshape(sets, k, n * n)).reshape(sets, n, n)
+
+
+def _inner(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return np.einsum("sij,sij->s", a, b)
+
+
+def _descend(x: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Riemannian gradient descent on ``(sets, k, n, n)``, from the arithmetic mean ``factor @ factor.T``.
+
+    The objective's curvature is 1/4 for close matrices and always under 1/2, so 4 times the gradient is a
+    step that descends for any data and is Newton's for tight data. For spread data it is lengthened by the
+    curvature that the last step met (Barzilai and Borwein, 1988).
     """
     identity = np.eye(x.shape[-1])
-    factor = identity
-    step = np.einsum("...k,...kij->...ij", weights, logm(x))
+    factor = np.linalg.cholesky(_weighted_sum(x, weights))
+    rounding = 1e-15 * x.max(axis=(1, 2, 3), initial=0)
+    moving, last_size = np.ones(len(x), bool), np.full(len(x), np.inf)
+    step = last_descent = np.zeros_like(factor)
     for _ in range(_MAX_ITERATIONS):
-        shrink = map_eigenvalues(step, lambda values: np.exp(-values / 2))
-        x = congruence(shrink[..., None, :, :], x)
-        factor = factor @ np.linalg.inv(shrink)
-        step = 2 * identity - 4 * np.einsum("...k,...kij->...ij", weights, np.linalg.inv(x + identity))
-        rounding = 1e-15 * np.abs(x).max(axis=(-1, -2, -3))
-        if (np.abs(step).max(axis=(-1, -2)) < 1e-13 + rounding).all():
+        mean = (factor @ factor.mT)[:, None]
+        harmonic = sum(
+            _weighted_sum(inverse(x[:, part] + mean), weights[:, part])
+            for part in blocks(x.shape[1], mean.size)
+        )
+        descent = 2 * identity - 4 * congruence(factor.mT, harmonic)
+        size = np.sqrt(_inner(descent, descent))
+
+        change = last_descent - descent
+        length = _inner(step, change) / (_inner(change, change) + _TOLERANCE**4)
+        # The series for exp(step / 2) below serves up to 2, which the plain step never exceeds.
+        length = np.maximum(np.minimum(length, 2 / (size + _TOLERANCE)), 1)
+        step = (moving * length)[:, None, None] * descent
+        factor = factor @ (identity + step / 2 + step @ step / 8)
+
+        stalled = (size >= last_size) & (size < rounding * np.einsum("sii->s", harmonic))
+        moving &= (length * size > _TOLERANCE) & ~stalled
+        if not moving.any():
             return symmetrize(factor @ factor.mT)
+        last_descent, last_size = descent, size
     raise InputError(
         "The Fréchet mean did not converge: the matrices differ by many orders of magnitude. "
         "Check that they share one unit."

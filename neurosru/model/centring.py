@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from neurosru.geometry.spd import congruence, logm, map_eigenvalues
+from neurosru.geometry.batched import map_eigenvalues
+from neurosru.geometry.spd import congruence, logm
 
 ANCHOR_FACTOR = np.array([[1, 0, 0], [0.5, 1, 0], [0.5, 0.5, 1]])
 ANCHOR = ANCHOR_FACTOR @ ANCHOR_FACTOR.T
