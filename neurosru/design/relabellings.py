@@ -1,17 +1,34 @@
 """The relabellings of a design: all of them where they are few, and otherwise a seeded draw."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import factorial, prod
 from numbers import Integral
 
 import numpy as np
+from scipy.special import gammaln
 
-from neurosru.design.matrices import Design
+from neurosru.design.matrices import RANK_TOLERANCE, Design
 from neurosru.errors import InputError
 from neurosru.files import content_key
 
 MAX_RESAMPLES = 1_000_000
+MAX_RESAMPLES_IN_ALL = 10_000_000
+"""Relabellings times tracts."""
+
+_FEW_RELABELLINGS = 1e8
+"""Below this a draw may repeat the observed labelling, and only double precision is sure to see the tie."""
+
+
+def check_resamples(n_resamples: int, tracts: int = 1) -> None:
+    if not isinstance(n_resamples, Integral) or n_resamples < 1:
+        raise InputError(f"`n_resamples` must be a whole number of at least 1, got {n_resamples!r}.")
+    if n_resamples > MAX_RESAMPLES or n_resamples * tracts > MAX_RESAMPLES_IN_ALL:
+        raise InputError(
+            f"`n_resamples` of {n_resamples:,} exceeds the limits of {MAX_RESAMPLES:,} per tract and "
+            f"{MAX_RESAMPLES_IN_ALL:,} over all tracts. Ask for fewer."
+        )
 
 
 def as_seed(rng: int | np.random.Generator | None) -> int:
@@ -22,7 +39,7 @@ def as_seed(rng: int | np.random.Generator | None) -> int:
         return int(np.random.default_rng(rng).integers(2**63))
     except (TypeError, ValueError):
         raise InputError(
-            f"rng must be a non-negative integer, a numpy Generator or None, got {rng!r}."
+            f"`rng` must be a non-negative integer, a numpy Generator or None, got {rng!r}."
         ) from None
 
 
@@ -30,109 +47,158 @@ def _multinomial(counts: np.ndarray) -> int:
     return factorial(counts.sum()) // prod(map(factorial, counts))
 
 
-@dataclass(frozen=True)
-class Relabellings:
-    """Permutations of the residualised group regressor within blocks. Row 0 is the observed labelling.
+@dataclass(frozen=True, eq=False)
+class Lottery:
+    """A cohort's random draw, which its tracts share, as a correction across them needs.
 
     A row depends only on the seed and its number, so any worker can form any rows, and none need be stored.
-    A drawn row gives each member of the cohort one random key, and hands a block's regressor values out in
-    the order of its subjects' keys. Tracts that lack some subjects so get nearly the same relabelling, which
-    a correction across tracts needs.
+    """
+
+    cohort: Design
+    seed: int
+
+    def draw(self, start: int, stop: int) -> np.ndarray:
+        """Per row, the scans in a random order within each block or, for flips, each scan's sign."""
+        exchange = self.cohort.exchange
+        units = self.cohort.n if self.cohort.exchangeable else exchange.n_clusters
+        stream = np.random.PCG64(self.seed).advance(start * units)
+        keys = np.random.Generator(stream).random((stop - start, units))
+        if not self.cohort.exchangeable:
+            return np.where(keys < 0.5, np.int8(-1), np.int8(1))[:, exchange.clusters]
+        # Turning the keys with the first scan's label makes the draw the same whichever group is called A.
+        first = self.cohort.tested[:, 0]
+        return np.argsort(2 * exchange.blocks + (keys if first[0] >= first.mean() else -keys), axis=1)
+
+
+@dataclass(frozen=True, eq=False)
+class Relabellings:
+    """Permutations of the tested columns within blocks, or flips of clusters' signs. Row 0 is as observed.
 
     Attributes
     ----------
-    design : Design
-    n_resamples, seed : int
-    present : (cohort,) ndarray of bool, optional
-        Which members of a larger cohort are the design's subjects.
-    reverse : bool
-        Hand out the largest values first. Set by the cohort's first subject, it makes the draw the same
-        whichever group is called A.
-    may_enumerate : bool
+    present : (cohort,) ndarray of bool
+        Which of the lottery's scans are the design's. A tract that lacks some takes the others in the drawn
+        order, and so gets nearly the same labels.
     """
 
     design: Design
     n_resamples: int
-    seed: int
-    present: np.ndarray | None = None
-    reverse: bool = False
+    lottery: Lottery
+    present: np.ndarray
     may_enumerate: bool = True
 
-    def __post_init__(self) -> None:
-        if not isinstance(self.n_resamples, Integral) or not 1 <= self.n_resamples <= MAX_RESAMPLES:
-            raise InputError(
-                f"n_resamples must be a whole number from 1 to the limit of {MAX_RESAMPLES}, "
-                f"got {self.n_resamples!r}."
-            )
+    @classmethod
+    def of(cls, design: Design, n_resamples: int, seed: int) -> "Relabellings":
+        """For a design that is a whole cohort."""
+        check_resamples(n_resamples)
+        return cls(design, n_resamples, Lottery(design, seed), np.ones(design.n, bool))
 
     @cached_property
-    def _classes(self) -> list[tuple[np.ndarray, np.ndarray]]:
-        """Per block: its subjects, sorted by their distinct regressor values, and each value's count."""
-        classes = []
-        for block in np.unique(self.design.blocks):
-            members = np.flatnonzero(self.design.blocks == block)
-            members = members[np.argsort(self.design.regressor[members], kind="stable")]
-            new = np.diff(self.design.regressor[members], prepend=-np.inf) > 1e-10
-            classes.append((members, np.bincount(new.cumsum() - 1)))
-        return classes
+    def _classes(self) -> tuple[np.ndarray, np.ndarray]:
+        """The scans, sorted by block and label, and a code for each run of them that share both."""
+        labels = np.column_stack([self.design.regressors.T[:, ::-1].round(10), self.design.exchange.blocks])
+        order = np.lexsort(labels.T)
+        return order, np.r_[0, (np.abs(np.diff(labels[order], axis=0)) > 2e-10).any(axis=1).cumsum()]
 
     @cached_property
-    def distinct(self) -> int:
-        return prod(_multinomial(counts) for _, counts in self._classes)
+    def distinct(self) -> float:
+        """How many relabellings there are, or a huge number if that cannot be counted."""
+        if not self.design.exchangeable:
+            return 2.0 ** min(self.design.exchange.n_clusters, 1000)
+        blocks, classes = np.bincount(self.design.exchange.blocks), np.bincount(self._classes[1])
+        return float(np.rint(np.exp(min(gammaln(blocks + 1).sum() - gammaln(classes + 1).sum(), 700))))
 
     @property
     def exact(self) -> bool:
         """Whether the rows are all the distinct relabellings, once each."""
         return self.may_enumerate and self.distinct <= self.n_resamples
 
+    @property
+    def dtype(self) -> type:
+        """The precision in which to score them."""
+        return np.float64 if self.distinct < _FEW_RELABELLINGS else np.float32
+
     def __len__(self) -> int:
-        return self.distinct if self.exact else int(self.n_resamples) + 1
+        return int(self.distinct) if self.exact else int(self.n_resamples) + 1
 
     @property
     def smallest_pvalue(self) -> float:
-        """In an enumeration, swapping the groups, where possible, ties with the observed labelling."""
-        values = [self.design.regressor[members] for members, _ in self._classes]
-        return (2 if self.exact and all(np.allclose(v, -v[::-1]) for v in values) else 1) / len(self)
+        """In an enumeration, every relabelling that only renames equal groups ties with the observed one."""
+        if not self.exact:
+            return 1 / len(self)
+        if not self.design.exchangeable:
+            return 2 / len(self)
+        if self.design.tested.shape[1] > 1:
+            sizes = np.unique(self.design.sizes, return_counts=True)[1]
+            return (1 if self.design.adjusted else prod(map(factorial, sizes))) / len(self)
+        values = [self.design.regressors[0, members] for members, _ in self._blocks()]
+        return (2 if all(np.allclose(each, -each[::-1]) for each in values) else 1) / len(self)
 
     @cached_property
     def key(self) -> str:
         """A hash of all that the rows depend on."""
-        design = self.design.first, self.design.covariates, self.design.blocks
-        return content_key(*design, self.seed, self.present, self.reverse, self.exact)
+        designs = [
+            (each.tested, each.nuisance, each.exchange.blocks, each.exchange.clusters)
+            for each in (self.design, self.lottery.cohort)
+        ]
+        return content_key(*designs[0], *designs[1], self.lottery.seed, self.present, self.exact)
 
-    def orders(self, start: int, stop: int) -> np.ndarray:
-        """``(stop - start, subjects)``: whose regressor value each subject takes."""
-        orders = self._enumerated(start, stop) if self.exact else self._drawn(start, stop)
-        if start == 0:
-            orders[0] = np.arange(self.design.n)
-        return orders
+    def rows(self, start: int, stop: int, drawn: np.ndarray | None = None) -> np.ndarray:
+        """``(stop - start, scans)``: whose label each scan takes or, for flips, its sign.
 
-    def regressors(self, start: int, stop: int) -> np.ndarray:
-        """``(stop - start, subjects)``: permuted, freed again of the nuisance terms, and of unit length.
-
-        A row that the nuisance terms explain wholly is zero.
+        ``drawn`` spares the lottery from drawing these rows again.
         """
-        regressor = self.design.regressor / np.linalg.norm(self.design.regressor)
-        rows = self.design.residualize(regressor[self.orders(start, stop)].T).T
-        lengths = np.linalg.norm(rows, axis=1, keepdims=True)
-        return np.divide(rows, lengths, out=np.zeros(rows.shape), where=lengths > 1e-7)
+        if self.exact:
+            rows = self._permutations(start, stop) if self.design.exchangeable else self._flips(start, stop)
+        else:
+            rows = self._own(self.lottery.draw(start, stop) if drawn is None else drawn)
+        if start == 0:
+            rows[0] = np.arange(self.design.n) if self.design.exchangeable else 1
+        return rows
 
-    def _drawn(self, start: int, stop: int) -> np.ndarray:
-        present = np.ones(self.design.n, bool) if self.present is None else self.present
-        stream = np.random.PCG64(self.seed).advance(start * len(present))
-        keys = np.random.Generator(stream).random((stop - start, len(present)))[:, present]
-        takers = np.argsort(2 * self.design.blocks + (-keys if self.reverse else keys), axis=1)
-        orders = np.empty_like(takers)
-        np.put_along_axis(
-            orders, takers, np.concatenate([members for members, _ in self._classes])[None], axis=1
-        )
+    def batch(self, start: int, stop: int, drawn: np.ndarray | None = None) -> np.ndarray:
+        """What a statistic is given: ``(rows, q, scans)`` directions, or ``(rows, clusters)`` signs.
+
+        The directions are permuted, freed again of the nuisance terms, and orthonormal. One that the
+        nuisance terms explain wholly is zero.
+        """
+        design, rows = self.design, self.rows(start, stop, drawn)
+        if not design.exchangeable:
+            return rows[:, np.unique(design.exchange.clusters, return_index=True)[1]]
+        directions = design.directions.T[:, rows].swapaxes(0, 1)
+        if not design.basis.size:
+            return directions
+        flat = directions.reshape(-1, design.n)
+        directions = (flat - flat @ design.basis @ design.basis.T).reshape(directions.shape)
+        squares, axes = np.linalg.eigh(directions @ directions.mT)
+        scales = np.where(squares > RANK_TOLERANCE, squares, np.inf) ** -0.5
+        return np.einsum("rij,rjs->ris", axes * scales[:, None] @ axes.mT, directions)
+
+    def _own(self, drawn: np.ndarray) -> np.ndarray:
+        """The design's rows from the whole cohort's."""
+        if not self.design.exchangeable:
+            return drawn[:, self.present]
+        if not self.present.all():
+            drawn = (self.present.cumsum() - 1)[drawn[self.present[drawn]].reshape(len(drawn), -1)]
+        orders = np.empty_like(drawn)
+        np.put_along_axis(orders, drawn, self._classes[0][None], axis=1)
         return orders
 
-    def _enumerated(self, start: int, stop: int) -> np.ndarray:
+    def _blocks(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Per block: its scans, sorted by label, and each label's count."""
+        ends = np.bincount(self.design.exchange.blocks).cumsum()[:-1]
+        for members, codes in zip(*(np.split(each, ends) for each in self._classes), strict=True):
+            yield members, np.bincount(codes - codes[0])
+
+    def _flips(self, start: int, stop: int) -> np.ndarray:
+        """Row k flips the clusters whose bit of k is set."""
+        return 1 - 2 * (np.arange(start, stop)[:, None] >> self.design.exchange.clusters & 1)
+
+    def _permutations(self, start: int, stop: int) -> np.ndarray:
         """Row k is the k-th arrangement in lexicographic order, with one mixed-radix digit per block."""
         orders = np.empty((stop - start, self.design.n), int)
         rows, numbers = np.arange(stop - start), np.arange(start, stop)
-        for members, counts in self._classes:
+        for members, counts in self._blocks():
             numbers, rank = np.divmod(numbers, _multinomial(counts))
             left, ways = np.tile(counts, (len(rows), 1)), np.full(len(rows), _multinomial(counts))
             for position, subject in enumerate(members):
@@ -144,3 +210,10 @@ class Relabellings:
                 orders[:, subject] = members[counts.cumsum()[chosen] - left[rows, chosen]]
                 left[rows, chosen] -= 1
         return orders
+
+
+def batches(schemes: Sequence[Relabellings], start: int, stop: int) -> Iterator[np.ndarray]:
+    """Each scheme's `Relabellings.batch`, with every lottery drawn once."""
+    drawn = {lottery: lottery.draw(start, stop) for lottery in {s.lottery for s in schemes if not s.exact}}
+    for scheme in schemes:
+        yield scheme.batch(start, stop, drawn.get(scheme.lottery))

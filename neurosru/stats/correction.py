@@ -1,24 +1,71 @@
-"""Family-wise correction from statistics that share their relabellings (Westfall and Young, 1993)."""
+"""Step-down family-wise correction from statistics that share their relabellings (Westfall and Young, 1993)."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from neurosru.stats.permutation import tail
+from neurosru.stats.permutation import TIE_TOLERANCE, tail
+
+_BLOCK = 64
 
 
 def min_p(family: Sequence[np.ndarray]) -> np.ndarray:
     """The corrected p of each statistic, given as its values with the observed one first."""
-    observed, smallest = [], np.ones(1)
-    for values in family:
-        pvalues = tail(values, values)
-        observed.append(pvalues[0])
-        smallest = np.minimum(smallest, pvalues)
-    return tail(-smallest, -np.array(observed))
+    observed = np.array([tail(values, values[0]) for values in family])
+    order, smallest, corrected = np.argsort(-observed, kind="stable"), np.ones(1), np.empty(len(family))
+    for k in order:
+        smallest = np.minimum(smallest, tail(family[k], family[k]))
+        corrected[k] = np.mean(smallest <= observed[k])
+    corrected[order[::-1]] = np.maximum.accumulate(corrected[order[::-1]])
+    return corrected
 
 
-def max_t(maxima: Sequence[np.ndarray], t: np.ndarray) -> np.ndarray:
-    """The corrected p of each observed ``t``, from each tract's largest ``|t|`` under each relabelling."""
-    largest = np.max(maxima, axis=0)
-    # The observed maximum was computed apart from t; rounding must not lift t above it and give p = 0.
-    return tail(largest, np.minimum(np.abs(t), largest[0]))
+@dataclass(frozen=True)
+class MaxT:
+    """Step-down max-t over a family too large to keep its values under every relabelling.
+
+    Each batch is written into a `blank` array at ``places``, and reduced to `counts`, which add up.
+
+    Attributes
+    ----------
+    places : (statistics,) ndarray of int
+        Each statistic's rank, from the least observed value.
+    thresholds : (blocks, block) ndarray
+        The observed values in that order, less the tolerance for ties, and padded with infinity.
+    """
+
+    places: np.ndarray
+    thresholds: np.ndarray
+
+    @classmethod
+    def of(cls, observed: np.ndarray) -> "MaxT":
+        order = np.argsort(observed, kind="stable")
+        thresholds = np.pad(observed[order], (0, -len(order) % _BLOCK), constant_values=np.inf)
+        return cls(np.argsort(order), thresholds.reshape(-1, _BLOCK) * (1 - TIE_TOLERANCE))
+
+    def blank(self, rows: int) -> np.ndarray:
+        values = np.empty((self.thresholds.size, rows), self.thresholds.dtype)
+        values[len(self.places) :] = 0
+        return values
+
+    def counts(self, values: np.ndarray) -> np.ndarray:
+        """For each rank, in how many rows the largest value up to that rank reaches the observed one."""
+        blocks = values.reshape(*self.thresholds.shape, -1)
+        after = np.maximum.accumulate(blocks.max(axis=1))
+        if np.isnan(after[-1]).any():
+            raise FloatingPointError("The test statistic is not finite, so no p-value can be given.")
+        before = np.vstack([np.zeros_like(after[:1]), after[:-1]])
+        # In most blocks a row is above every threshold or below all, and needs no look inside.
+        above = before >= self.thresholds[:, -1:]
+        counts = np.repeat(above.sum(axis=1), _BLOCK).reshape(-1, _BLOCK)
+        block, row = np.nonzero(~above & (after >= self.thresholds[:, :1]))
+        running = np.maximum.accumulate(np.maximum(blocks[block, :, row], before[block, row, None]), axis=1)
+        looked, starts = np.unique(block, return_index=True)
+        counts[looked] += np.add.reduceat(running >= self.thresholds[block], starts, dtype=int)
+        return counts.ravel()
+
+    def corrected(self, counts: np.ndarray, rows: int) -> np.ndarray:
+        """Each rank's p, from the summed ``counts`` of all ``rows`` but the observed one."""
+        pvalues = (counts[: len(self.places)] + 1) / rows
+        return np.maximum.accumulate(pvalues[::-1])[::-1]

@@ -1,24 +1,27 @@
-"""Checks on the two arrays of matrices that a test is given."""
+"""Checks on what a test is given: two arrays of matrices, and its options."""
+
+from numbers import Integral
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from neurosru.errors import InputError
 from neurosru.geometry.spd import as_spd
-from neurosru.profiles import MAX_NODES
+from neurosru.geometry.tensors import check_one_unit
+from neurosru.profiles import check_size
 
-MAX_TENSORS = 2_000_000
-"""Subjects times nodes, in one tract."""
+Refit = Literal["newton", "full"]
 
-_MAX_SIZE_RATIO = 100
+_UNIT_GAP = 300
+"""Units differ by 1,000 times or more. Matrices other than tensors may spread that widely, but not in two sets."""
 
 
-def check_size(subjects: int, nodes: int) -> None:
-    if nodes > MAX_NODES or subjects * nodes > MAX_TENSORS:
-        raise InputError(
-            f"{subjects} subjects of {nodes} nodes exceed the limits of {MAX_NODES} nodes and {MAX_TENSORS} "
-            "tensors per tract. Use fewer nodes."
-        )
+def check_options(refit: Refit, n_jobs: int) -> None:
+    if refit not in ("newton", "full"):
+        raise InputError(f"`refit` must be 'newton' or 'full', got {refit!r}.")
+    if not isinstance(n_jobs, Integral) or n_jobs == 0:
+        raise InputError(f"`n_jobs` must be a number of workers, or -1 for all CPUs, got {n_jobs!r}.")
 
 
 def stack_groups(x: ArrayLike, y: ArrayLike, *, tensors: bool) -> tuple[np.ndarray, np.ndarray]:
@@ -29,7 +32,7 @@ def stack_groups(x: ArrayLike, y: ArrayLike, *, tensors: bool) -> tuple[np.ndarr
     groups = []
     for name, given in (("x", x), ("y", y)):
         if len(shape := getattr(given, "shape", ())) == 4:
-            check_size(*shape[:2])
+            check_size(shape[0], 1, shape[1])
         group = as_spd(given, name)
         if tensors and (group.ndim != 4 or group.shape[-1] != 3):
             raise InputError(f"{name} must have shape (subjects, nodes, 3, 3), got {group.shape}.")
@@ -44,18 +47,17 @@ def stack_groups(x: ArrayLike, y: ArrayLike, *, tensors: bool) -> tuple[np.ndarr
             f"x and y must have the same nodes and matrix size, got {first.shape} and {second.shape}. "
             "Resample them to one length."
         )
-    check_size(len(first) + len(second), first.shape[1])
-    return np.concatenate(groups), np.arange(len(first) + len(second)) < len(first)
+    check_size(len(first) + len(second), 1, first.shape[1])
+    sequences = np.concatenate(groups)
+    names = [*(f"x[{k}]" for k in range(len(first))), *(f"y[{k}]" for k in range(len(second)))]
+    sizes = np.median(np.einsum("...ii->...", sequences), axis=1) / sequences.shape[-1]
+    if tensors or _in_two_sets(sizes, len(first)):
+        check_one_unit(sizes, names)
+    return sequences, np.arange(len(sequences)) < len(first)
 
 
-def check_units(tensors: np.ndarray, first: np.ndarray) -> None:
-    """Refuse stacked groups in which some subjects' tensors are far larger than any tissue explains."""
-    sizes = np.median(np.trace(tensors, axis1=-2, axis2=-1), axis=1) / 3
-    if sizes.max() > _MAX_SIZE_RATIO * sizes.min():
-        large = sizes > np.sqrt(sizes.max() * sizes.min())
-        sets = [
-            f"about {np.median(sizes[side]):.2g} in x{np.flatnonzero(side[first]).tolist()} and "
-            f"y{np.flatnonzero(side[~first]).tolist()}"
-            for side in (large, ~large)
-        ]
-        raise InputError(f"Mean diffusivity is {sets[0]}, but {sets[1]}. Convert all subjects to one unit.")
+def _in_two_sets(sizes: np.ndarray, n_first: int) -> bool:
+    """Whether the groups, or any other two sets of subjects, lie about a unit apart."""
+    logs = np.log(sizes)
+    groups = [np.median(each) for each in np.split(logs, [n_first]) if len(each)]
+    return bool(max(np.ptp(groups), np.diff(np.sort(logs)).max(initial=0)) > np.log(_UNIT_GAP))

@@ -1,6 +1,6 @@
-"""The permutation engine. It takes any statistic of the group regressor, and knows no model."""
+"""The permutation engine. It takes any statistic of a batch of relabellings, and knows no model."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -11,14 +11,18 @@ from neurosru.design.relabellings import Relabellings
 from neurosru.files import Arrays
 from neurosru.parallel import Executor
 
-Statistic = Callable[[np.ndarray], np.ndarray]
-"""From ``(rows, subjects)`` unit regressors to ``(rows, ...)`` values, large for a difference. Picklable."""
+Statistic = Callable[[np.ndarray], Arrays]
+"""From a `Relabellings.batch` to named ``(rows,)`` values, large for an effect. Picklable."""
 
-TIE_TOLERANCE = 1e-9
-_ROWS_AT_ONCE = 250
+TIE_TOLERANCE = 1e-5
+"""Relative. Scores in single precision that should tie differ by less."""
+
+ROWS_AT_ONCE = 256
+"""Few enough that a tract's scores stay in the processor's cache."""
+ROWS_PER_TASK = 5 * ROWS_AT_ONCE
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class PermutationResult:
     """The outcome of a permutation test.
 
@@ -33,7 +37,7 @@ class PermutationResult:
         95% Clopper-Pearson interval of the p that endless relabellings would give.
     smallest_pvalue : float
         The least that these relabellings could have given.
-    group_sizes : (int, int)
+    group_sizes : tuple of int
     seed : int
     """
 
@@ -43,8 +47,20 @@ class PermutationResult:
     exact: bool
     pvalue_interval: tuple[float, float]
     smallest_pvalue: float
-    group_sizes: tuple[int, int]
+    group_sizes: tuple[int, ...]
     seed: int
+
+    def __repr__(self) -> str:
+        numbers = (f"{name}={value:.4g}" for name, value in vars(self).items() if isinstance(value, float))
+        return (
+            f"{type(self).__name__}({', '.join(numbers)}, group_sizes={self.group_sizes}, exact={self.exact})"
+        )
+
+
+def spans(start: int, stop: int, size: int) -> list[tuple[int, int]]:
+    """Even pieces of a range, none longer than ``size``. They do not depend on the workers."""
+    edges = np.linspace(start, stop, 1 + -((start - stop) // size)).astype(int).tolist()
+    return list(zip(edges[:-1], edges[1:], strict=True))
 
 
 def permute(
@@ -53,28 +69,29 @@ def permute(
     executor: Executor,
     *,
     label: str = "Relabelling",
-    chunk: int = 2500,
+    chunk: int = ROWS_PER_TASK,
     key: str | None = None,
-) -> np.ndarray:
-    """The statistic under every relabelling, the observed one first.
+) -> dict[str, np.ndarray]:
+    """Each of the statistic's values under every relabelling, the observed one first.
 
-    The chunks do not depend on the workers, so neither does the result. With a ``key`` that identifies the
-    statistic, each finished chunk is cached.
+    With a ``key`` that identifies the statistic, each finished chunk is cached.
     """
-    edges = [(start, min(start + chunk, len(relabellings))) for start in range(0, len(relabellings), chunk)]
-    tasks = [partial(_evaluate, statistic, relabellings, *edge) for edge in edges]
-    keys = [f"{key} {relabellings.key} {edge}" for edge in edges] if key else []
-    return np.concatenate([result["values"] for result in executor.run(label, tasks, keys)])
+    pieces = spans(0, len(relabellings), chunk)
+    tasks = [partial(_evaluate, statistic, relabellings, *piece) for piece in pieces]
+    keys = [f"{key} {relabellings.key} {piece}" for piece in pieces] if key else []
+    return joined(executor.run(label, tasks, keys, sizes=[b - a for a, b in pieces], threads=not key))
 
 
 def _evaluate(statistic: Statistic, relabellings: Relabellings, start: int, stop: int) -> Arrays:
-    edges = range(start, stop, _ROWS_AT_ONCE)
-    values = np.concatenate(
-        [statistic(relabellings.regressors(k, min(k + _ROWS_AT_ONCE, stop))) for k in edges]
-    )
-    if not np.isfinite(values).all():
+    return joined([statistic(relabellings.batch(*piece)) for piece in spans(start, stop, ROWS_AT_ONCE)])
+
+
+def joined(pieces: Sequence[Arrays]) -> Arrays:
+    """A statistic's values for successive batches, end to end."""
+    values = {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
+    if not all(np.isfinite(each).all() for each in values.values()):
         raise FloatingPointError("The test statistic is not finite, so no p-value can be given.")
-    return {"values": values}
+    return values
 
 
 def tail(null: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -98,5 +115,5 @@ def summarize(values: np.ndarray, relabellings: Relabellings) -> PermutationResu
         pvalue_interval=(pvalue, pvalue) if exact else (float(low), float(high)),
         smallest_pvalue=relabellings.smallest_pvalue,
         group_sizes=relabellings.design.sizes,
-        seed=relabellings.seed,
+        seed=relabellings.lottery.seed,
     )

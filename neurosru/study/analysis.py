@@ -1,160 +1,196 @@
-"""All tests of all tracts, corrected together and laid out as the result tables."""
+"""A whole study in memory: from profiles, subjects and a formula to results."""
 
-import logging
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from neurosru.design.relabellings import Relabellings
-from neurosru.files import Arrays, content_key
-from neurosru.geometry.alignment import align
-from neurosru.geometry.stein import frechet_mean, stein_distance
+from neurosru.design.relabellings import as_seed, check_resamples
+from neurosru.errors import InputError
 from neurosru.parallel import Executor
-from neurosru.stats.correction import max_t, min_p
-from neurosru.stats.cramer import Cramer
-from neurosru.stats.nodewise import compare_nodes
-from neurosru.stats.parts import PARTS
-from neurosru.stats.permutation import permute, summarize, tail
-from neurosru.study.plan import Plan, TractPlan
+from neurosru.profiles import Profiles
+from neurosru.results.data import Record, ResultData
+from neurosru.results.extracted import read_profiles
+from neurosru.stats.inputs import Refit, check_options
+from neurosru.study import tabulation
+from neurosru.study.effects import effect_tables
+from neurosru.study.methods import describe
+from neurosru.study.outcomes import run_tests
+from neurosru.study.plan import make_plan
+from neurosru.study.question import Plan, Question
+from neurosru.study.results import Results
+from neurosru.study.selection import needed_tracts
+from neurosru.version import versions
 
-if TYPE_CHECKING:
-    from neurosru.stats.model_distance import ModelTest
-
-logger = logging.getLogger(__name__)
-
-TESTS = ("spdsru", "spdsru_mean", "cramer")
-_TRAINING = ["tract", "step", "loss", "previous_node", "mean", "stride"]
+Table = str | PathLike[str] | pd.DataFrame
 
 
-@dataclass(frozen=True)
-class Outcome:
-    """One tract, uncorrected.
+def analyse(
+    profiles: Profiles | Table,
+    subjects: Table,
+    formula: str,
+    *,
+    term: str | None = None,
+    compare: tuple[str, str] | None = None,
+    measures: str | Sequence[str] | None = None,
+    tracts: str | Sequence[str] | None = None,
+    node_range: tuple[int, int] | None = None,
+    blocks: str | None = None,
+    clusters: str | None = None,
+    sides: Mapping[str, tuple[str, str]] | None = None,
+    affected: str | None = None,
+    exclude: Table | None = None,
+    n_resamples: int = 10_000,
+    rng: int | np.random.Generator | None = 0,
+    refit: Refit = "newton",
+    n_jobs: int = 1,
+) -> Results:
+    """Test one term of a formula along every tract: whether it has an effect, where, and how large.
 
-    Attributes
+    Parameters
     ----------
-    own, shared : dict
-        Each statistic's values under the plan's relabellings of that name.
-    means : (2, nodes, 3, 3) ndarray
-    distances : (subjects,) ndarray
-        From the cohort's mean profile.
+    profiles : Profiles, path or DataFrame
+        From `read_profiles` or `extract`, or anything that `read_profiles` reads.
+    subjects : path or DataFrame
+        Joined to the profiles by ID. A row without a session describes all of that person's scans.
+    formula : str
+        The right-hand side in R's notation, such as ``"group + age"``, ``"group * years"`` or
+        ``"bs(age, df=3) + C(site)"``. It never runs other code.
+    term : str, optional
+        The term to test. By default the first as written, and ``a:b`` for ``a*b``.
+    compare : (str, str), optional
+        Two levels of the tested factor. Effects are the first minus the second.
+    measures, tracts : sequence of str, optional
+        Only these. Naming a measure in advance gains power.
+    node_range : (int, int), optional
+        The first and last node to test.
+    blocks : str, optional
+        A column, such as the site, whose levels are removed and within which labels are exchanged.
+        ``"subject"`` makes the estimate one within people.
+    clusters : str, optional
+        A column of independent units, such as families. A person's scans are always one.
+    sides : dict, optional
+        ``{"CST": (left, right)}`` makes two tracts one, with the factor ``side``.
+    affected : str, optional
+        A column of ``left`` and ``right``, which adds the factor ``relative`` (``ipsi``, ``contra``).
+    exclude : path or DataFrame, optional
+        Scans to leave out: ``subject``, optionally ``session`` and ``tract``, and ``reason``.
+    n_resamples : int
+        Relabellings to draw. A design that has no more than this is enumerated.
+    rng : int or Generator
+    refit : {"newton", "full"}
+        ``"full"`` is the paper's protocol for two groups, which takes minutes.
+    n_jobs : int
+        Workers; -1 means all allocated CPUs. The result does not depend on it.
+
+    Returns
+    -------
+    Results
+        Data frames, with `Results.save`, `Results.report` and `Results.plot`.
+
+    Examples
+    --------
+    >>> import numpy as np, pandas as pd, neurosru
+    >>> subjects = pd.DataFrame({"subject": range(20), "group": ["patient", "control"] * 10})
+    >>> profiles = subjects.merge(pd.DataFrame({"tract": "CST", "node": range(30)}), how="cross")
+    >>> lesion = (profiles.pop("group") == "patient") & profiles["node"].between(12, 15)
+    >>> profiles["fa"] = np.random.default_rng(0).normal(0.5, 0.02, 600) - 0.08 * lesion
+    >>> results = neurosru.analyse(profiles, subjects, "group")
+    >>> results.stretches["first"].tolist()
+    [12, 13, 14, 15]
     """
-
-    tract: TractPlan
-    own: Arrays
-    shared: Arrays
-    nodes: pd.DataFrame
-    means: np.ndarray
-    distances: np.ndarray
-    training: list[tuple] = field(default_factory=list)
-    models: dict[str, Arrays] = field(default_factory=dict)
-
-
-def analyse(plan: Plan, refit: Literal["newton", "full"] | None, executor: Executor) -> list[Outcome]:
-    """Test each tract. Without ``refit`` no model is fitted, or imported."""
-    outcomes: list[Outcome] = []
-    for tract in plan.tracts:
-        aligned, model = align(tract.tensors), None
-        if refit:
-            from neurosru.stats.model_distance import ModelTest
-
-            model = ModelTest(aligned, tract.design, refit)
-            if refit == "full" and not outcomes:
-                _announce(plan, model.seconds_per_retraining(), executor)
-        outcomes.append(_test(tract, aligned, model, executor))
-    return outcomes
-
-
-def _announce(plan: Plan, seconds: float, executor: Executor) -> None:
-    """Scale the time of one retraining in the first tract to the whole run."""
-    work = sum(len(tract.shared) * tract.tensors.size for tract in plan.tracts)
-    minutes = (
-        seconds * work / plan.tracts[0].tensors.size / 60 / (1 if executor.scheduler else executor.n_jobs)
+    check_options(refit, n_jobs)
+    check_resamples(n_resamples)
+    if not isinstance(formula, str):
+        raise InputError(f"`formula` must be text such as 'group + age', got {formula!r}.")
+    question = Question(
+        formula=formula,
+        term=term,
+        compare=compare,
+        blocks=blocks,
+        clusters=clusters,
+        measures=_names(measures),
+        tracts=_names(tracts),
+        node_range=node_range,
+        sides=sides or {},
+        affected=affected,
+        exclude=None if exclude is None else _table(exclude),
     )
-    logger.info(
-        "Retraining under %s relabellings will take about %s%s, less what an earlier run finished.",
-        f"{sum(len(tract.shared) for tract in plan.tracts):,}",
-        f"{minutes:.0f} minutes" if minutes >= 2 else f"{60 * minutes:.0f} seconds",
-        " divided by the number of workers" if executor.scheduler else "",
+    if not isinstance(profiles, Profiles):
+        profiles = read_profiles(_table(profiles), needed_tracts(question))
+    plan, seed = make_plan(profiles, _table(subjects), question), as_seed(rng)
+    options: dict[str, Any] = {"n_resamples": n_resamples, "seed": seed, "refit": refit}
+    return Results(
+        **vars(run_plan(plan, profiles, question, command="analyse", executor=Executor(n_jobs), **options))
     )
 
 
-def _test(tract: TractPlan, aligned: np.ndarray, model: "ModelTest | None", executor: Executor) -> Outcome:
-    design = tract.design
-    cramer = Cramer.from_sequences(aligned, design)
-    nodes, largest = compare_nodes(tract.tensors, tract.nodes, design)
+def _names(given: str | Sequence[str] | None) -> tuple[str, ...]:
+    if given is None:
+        return ()
+    return (given,) if isinstance(given, str) else tuple(given)
 
-    def values(relabellings: Relabellings) -> Arrays:
-        found = model.values(relabellings, executor, tract.name) if model else {}
-        for name, label, statistic, content in (
-            ("cramer", "baseline", cramer, cramer.distances),
-            ("max_t", "nodes", largest, largest.residuals),
-        ):
-            key = content_key(name, content)
-            found[name] = permute(statistic, relabellings, executor, label=f"{tract.name}: {label}", key=key)
-        return found
 
-    shared = values(tract.shared)
-    by_node = aligned.swapaxes(0, 1)
-    return Outcome(
-        tract=tract,
-        own=shared if tract.own.exact == tract.shared.exact else values(tract.own),
-        shared=shared,
-        nodes=nodes,
-        means=np.stack([frechet_mean(by_node[:, group]) for group in (design.first, ~design.first)]),
-        distances=np.sqrt((stein_distance(aligned, frechet_mean(by_node)) ** 2).mean(axis=1)),
-        training=_training(tract.name, model) if model else [],
-        models=model.models() if model else {},
+def _table(given: Table) -> Path | pd.DataFrame:
+    if not isinstance(given, str | PathLike | pd.DataFrame):
+        raise InputError(f"A table must be a path or a pandas DataFrame, got {type(given).__name__}.")
+    return given if isinstance(given, pd.DataFrame) else Path(given).expanduser().absolute()
+
+
+def _settings(question: Question) -> dict[str, Any]:
+    """The question as JSON can hold it."""
+    settings = {
+        name: list(value) if isinstance(value, tuple) else value for name, value in vars(question).items()
+    }
+    settings["sides"] = {name: list(pair) for name, pair in question.sides.items()}
+    settings["exclude"] = str(question.exclude) if isinstance(question.exclude, Path) else None
+    return settings
+
+
+def run_plan(
+    plan: Plan,
+    profiles: Profiles,
+    question: Question,
+    *,
+    command: str,
+    n_resamples: int,
+    seed: int,
+    refit: Refit | None,
+    executor: Executor,
+) -> ResultData:
+    """Test, correct and tabulate. Without ``refit`` this is the baseline, and no model is imported."""
+    outcomes, source = run_tests(plan, n_resamples, seed, refit, executor), profiles.provenance
+    modelled = any(outcome.prepared.training for outcome in outcomes)
+    oriented = profiles.oriented and plan.tracts[0].tract.tensors is not None
+    settings = _settings(question) | {"permutations": int(n_resamples), "seed": seed}
+    record = Record(
+        command=command,
+        formula=plan.formula,
+        term=plan.design.term,
+        coding=plan.coding,
+        exchangeable=plan.design.exchangeable,
+        measures=plan.measures,
+        oriented=oriented,
+        seed=seed,
+        settings=source.settings | settings | ({"refit": refit} if refit else {}),
+        versions=source.versions | (versions("formulaic", "numba") if modelled else versions("formulaic")),
+        inputs=source.inputs | plan.inputs,
+        skipped=plan.skipped,
+        notes=(*profiles.notes, *plan.notes),
+        methods=(*source.methods, *plan.methods, *describe(plan, outcomes, refit, oriented)),
     )
-
-
-def _training(name: str, test: "ModelTest") -> list[tuple]:
-    trivial = test.model.task.trivial_losses()
-    return [(name, step, loss, *trivial, test.model.stride) for step, loss in enumerate(test.model.losses)]
-
-
-def _corrected(outcomes: list[Outcome], names: tuple[str, ...]) -> dict[tuple[str, str], tuple[float, float]]:
-    """Raw and corrected p by tract and statistic, with these statistics of all tracts as one family."""
-    family = [(outcome, name) for outcome in outcomes for name in names if name in outcome.own]
-    corrected = min_p([outcome.shared[name] for outcome, name in family])
-    found = {}
-    for (outcome, name), p_fwer in zip(family, corrected, strict=True):
-        p = float(tail(outcome.own[name], outcome.own[name][0]))
-        found[outcome.tract.name, name] = p, max(p, float(p_fwer))
-    return found
-
-
-def tabulate(plan: Plan, outcomes: list[Outcome]) -> tuple[dict[str, pd.DataFrame], Arrays]:
-    """The tables ``results``, ``parts``, ``nodes``, ``qc`` and ``training``, and the arrays beside them."""
-    corrected = {key: value for test in TESTS for key, value in _corrected(outcomes, (test,)).items()}
-    rows, arrays = [], {}
-    distances: dict[tuple[str, str], float] = {}
-    for k, outcome in enumerate(outcomes):
-        tract = outcome.tract
-        arrays[f"means_{k}"] = outcome.means
-        distances |= {(s, tract.name): d for s, d in zip(tract.subjects, outcome.distances, strict=True)}
-        for test in (test for test in TESTS if test in outcome.own):
-            result = summarize(outcome.own[test], tract.own)
-            arrays[f"null_{test}_{k}"] = result.null_distribution
-            rows.append(
-                (tract.name, test, tract.design.n, result.statistic, *corrected[tract.name, test])
-                + (*result.group_sizes, *result.pvalue_interval, result.smallest_pvalue)
-                + (len(result.null_distribution), result.exact)
-            )
-    nodes = pd.concat([each.nodes.assign(tract=each.tract.name) for each in outcomes], ignore_index=True)
-    nodes["p_fwer"] = max_t([each.shared["max_t"] for each in outcomes], nodes["t"].to_numpy())
-    leading = ["tract", "node", "measure", "effect", "p_fwer"]
-    qc = plan.qc.copy()
-    qc.insert(
-        5, "distance", [distances.get(key, np.nan) for key in zip(qc["subject"], qc["tract"], strict=True)]
+    return ResultData(
+        results=tabulation.results_table(outcomes, plan.scans["person"].to_numpy()),
+        parts=tabulation.parts_table(outcomes),
+        **effect_tables(outcomes, [measure.name for measure in plan.measures]),
+        qc=tabulation.qc_table(outcomes, plan.qc),
+        balance=plan.balance,
+        training=tabulation.training_table(outcomes),
+        scans=plan.scans,
+        tracts={outcome.plan.name: tabulation.tract_detail(outcome) for outcome in outcomes},
+        record=record,
+        background=profiles.background,
     )
-    columns = "tract test n statistic p p_fwer n_a n_b p_low p_high p_min resamples exact"
-    parts = [(*key, *pvalues) for key, pvalues in _corrected(outcomes, PARTS).items()]
-    return {
-        "results": pd.DataFrame(rows, columns=columns.split()),
-        "parts": pd.DataFrame(parts, columns=["tract", "part", "p", "p_fwer"]),
-        "nodes": nodes[[*leading, *nodes.columns.drop(leading)]],
-        "qc": qc,
-        "training": pd.DataFrame([row for each in outcomes for row in each.training], columns=_TRAINING),
-    }, arrays

@@ -1,42 +1,81 @@
-"""One tract's design, relabellings and data as plain CSV files, for PALM or R."""
+"""Each tract's design, relabellings and data as plain CSV files, for PALM or R."""
 
 import io
-from pathlib import Path
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 import pandas as pd
 
-from neurosru.files import write_bytes
+from neurosru.design.matrices import Design, summing
+from neurosru.design.relabellings import Relabellings
+from neurosru.errors import InputError
+from neurosru.files import safe_names
 from neurosru.geometry.alignment import align
-from neurosru.geometry.tensors import MEASURES, scalar_measures
 from neurosru.stats.cramer import Cramer
-from neurosru.study.plan import TractPlan
-from neurosru.tables.text_table import write_table
+from neurosru.stats.permutation import ROWS_PER_TASK, spans
+from neurosru.study.outcomes import own_relabellings
+from neurosru.study.question import Plan, TractPlan
+from neurosru.tables.text_table import table_text
 
-_ROWS_AT_ONCE = 1000
+MAX_EXPORTED_SCANS = 5000
+"""The distances of more would fill gigabytes."""
+
+_DESIGN_FILES = ("design", "contrast", "blocks", "clusters", "relabellings", "distances")
 
 
-def export(folder: Path, tract: TractPlan) -> None:
-    design, relabellings = tract.design, tract.own
-    _, blocks = np.unique(design.blocks, return_inverse=True)
-    matrix = np.column_stack([design.first, blocks[:, None] == np.arange(blocks.max() + 1)]).astype(float)
-    for column in design.covariates.T:
-        wider = np.column_stack([matrix, column])
-        # A tract may lack every subject of some category.
-        matrix = wider if np.linalg.matrix_rank(wider) == wider.shape[1] else matrix
-    starts = range(0, len(relabellings), _ROWS_AT_ONCE)
-    files = {
+def export_names(measures: Sequence[str]) -> list[str]:
+    """The files that a tract's folder may get: the subjects, the design's, and then each measure's."""
+    return ["subjects.tsv", *(f"{name}.csv" for name in safe_names([*_DESIGN_FILES, *measures]))]
+
+
+def check_export(plan: Plan) -> None:
+    if plan.design.n > MAX_EXPORTED_SCANS:
+        raise InputError(
+            f"`export` is limited to {MAX_EXPORTED_SCANS:,} scans, and there are {plan.design.n:,}. Leave it out."
+        )
+
+
+def export_files(plan: Plan, n_resamples: int, seed: int) -> Iterator[tuple[str, str, bytes]]:
+    """The tract, name and content of each file."""
+    measures = [measure.name for measure in plan.measures]
+    subjects_name, *names = export_names(measures)
+    for tract, relabellings in zip(plan.tracts, own_relabellings(plan, n_resamples, seed), strict=True):
+        yield tract.name, subjects_name, table_text(pd.DataFrame({"subject": tract.tract.subjects})).encode()
+        design = _design_files(tract, relabellings)
+        contents = [*map(design.get, _DESIGN_FILES), *([tract.tract.values[name]] for name in measures)]
+        for name, pieces in zip(names, contents, strict=True):
+            if pieces is not None:
+                yield tract.name, name, _csv(pieces)
+
+
+def _design_files(tract: TractPlan, relabellings: Relabellings) -> dict[str, Iterable[np.ndarray]]:
+    design, matrix = tract.design, _matrix(tract.design)
+    weights = np.array([contrast.weights for contrast in design.term.contrasts])
+    rows = (relabellings.rows(*piece) for piece in spans(0, len(relabellings), ROWS_PER_TASK))
+    files: dict[str, Iterable[np.ndarray]] = {
         "design": [matrix],
-        "contrast": [np.eye(1, matrix.shape[1])],
-        "blocks": [blocks + 1],
-        "distances": [Cramer.from_sequences(align(tract.tensors), design).distances],
-        "relabellings": (
-            relabellings.orders(k, min(k + _ROWS_AT_ONCE, len(relabellings))) + 1 for k in starts
-        ),
-    } | {name: [values.T] for name, values in zip(MEASURES, scalar_measures(tract.tensors).T, strict=True)}
-    for name, pieces in files.items():
-        text = io.BytesIO()
-        for piece in pieces:
-            np.savetxt(text, piece, fmt="%.17g", delimiter=",")
-        write_bytes(folder / f"{name}.csv", text.getvalue())
-    write_table(folder / "subjects.tsv", pd.DataFrame({"subject": tract.subjects}))
+        "contrast": [weights @ np.eye(weights.shape[1], matrix.shape[1])],
+        "blocks": [design.exchange.blocks + 1],
+    }
+    if not design.exchangeable:
+        return files | {"clusters": [design.exchange.clusters + 1], "relabellings": rows}
+    if tract.tract.tensors is not None:
+        files["distances"] = [Cramer.from_sequences(align(tract.tract.tensors), design).distances()]
+    return files | {"relabellings": (orders + 1 for orders in rows)}
+
+
+def _matrix(design: Design) -> np.ndarray:
+    """The tested columns, an intercept for each block, and the nuisance columns that add to them."""
+    matrix = np.column_stack([design.tested, summing(design.exchange.blocks).T.toarray()])
+    for column in design.nuisance.T:
+        wider = np.column_stack([matrix, column])
+        if np.linalg.matrix_rank(wider) == wider.shape[1]:
+            matrix = wider
+    return matrix
+
+
+def _csv(pieces: Iterable[np.ndarray]) -> bytes:
+    text = io.BytesIO()
+    for piece in pieces:
+        np.savetxt(text, piece, fmt="%.17g", delimiter=",")
+    return text.getvalue()

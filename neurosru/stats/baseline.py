@@ -1,0 +1,67 @@
+"""The paper's baseline for two groups of arrays: a permutation Cramér test on Fréchet means."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from neurosru.design.arrays import two_group_design
+from neurosru.design.relabellings import Relabellings, as_seed
+from neurosru.files import Arrays
+from neurosru.parallel import Executor
+from neurosru.stats.cramer import Cramer
+from neurosru.stats.inputs import stack_groups
+from neurosru.stats.permutation import PermutationResult, permute, summarize
+
+
+def _named(cramer: Cramer, directions: np.ndarray) -> Arrays:
+    return {"cramer": cramer(directions)}
+
+
+def cramer_test(
+    x: ArrayLike,
+    y: ArrayLike,
+    *,
+    covariates: Any = None,
+    blocks: ArrayLike | None = None,
+    pairs: ArrayLike | None = None,
+    n_resamples: int = 10_000,
+    rng: int | np.random.Generator | None = None,
+) -> PermutationResult:
+    """Test whether two groups' SPD matrices differ, by the Cramér statistic on Stein distances.
+
+    Parameters
+    ----------
+    x, y : (subjects, nodes, n, n) or (subjects, n, n) array_like
+        SPD matrices in one unit. A sequence is reduced to its Fréchet mean. They are used as given: where
+        head pose may differ between the groups, pass them through `neurosru.align` first.
+    covariates : array_like, dict or DataFrame, optional
+        One row per subject, x's then y's. Text columns are categories.
+    blocks, pairs : (subjects,) array_like, optional
+        Labels are exchanged only within a block. A pair is a block with one subject of each group.
+    n_resamples : int
+        Relabellings to draw. A design that has no more than this is enumerated.
+    rng : int or Generator, optional
+
+    Returns
+    -------
+    PermutationResult
+        With ``statistic``, ``pvalue`` and ``null_distribution``.
+
+    References
+    ----------
+    Baringhaus and Franz (2004), On a new multivariate two-sample test, J. Multivariate Anal. 88, 190-206.
+
+    Examples
+    --------
+    >>> import numpy as np, neurosru
+    >>> x = np.linspace(1.0, 1.1, 5)[:, None, None] * np.eye(3)
+    >>> neurosru.cramer_test(x, 1.2 * x).pvalue == 2 / 252
+    True
+    """
+    sequences, first = stack_groups(x, y, tensors=False)
+    design = two_group_design(first, covariates, blocks, pairs)
+    relabellings = Relabellings.of(design, n_resamples, as_seed(rng))
+    statistic = partial(_named, Cramer.from_sequences(sequences, design))
+    return summarize(permute(statistic, relabellings, Executor())["cramer"], relabellings)

@@ -1,0 +1,77 @@
+"""Evening out the subjects' scales, so that groups which differ only in spread become nearly exchangeable.
+
+Permuting a correlation rejects too often when the scans that weigh most in a comparison, such as those of a
+small group, are also the most variable. Dividing each scan's profile by its own size cures that, as in a
+spatial-sign test. It uses no label, so the test stays exact for exchangeable subjects.
+"""
+
+import numpy as np
+
+from neurosru.design.matrices import Design, summing
+from neurosru.stats.filters import robust_spread
+from neurosru.stats.scores import divided
+
+_FULL_AT_IMBALANCE = 0.25
+"""Groups of 10 and 20 are past this, and need all of it. Equal groups need none, and would lose power."""
+
+_ENOUGH_TO_STUDENTISE = 60
+"""With this many scans' worth of weight, t allows for any unequal spread by itself. Evening would then only
+make the test one of medians, which a large cohort can tell from means."""
+
+_SLIGHT = 0.2
+_ROUNDS = 4
+_LEAST_SIZE = 0.2
+"""As a share of the median size. Without it, the central scan of a very short tract takes all the weight."""
+
+
+def _effective_scans(design: Design) -> float:
+    """All the scans for two equal groups, and fewer as the term's weight gathers on some of them."""
+    leverages = (design.directions**2).sum(axis=1)
+    return float(leverages.sum() ** 2 / (leverages**2).sum())
+
+
+def _need(design: Design) -> float:
+    return float(np.clip((1 - _effective_scans(design) / design.n) / _FULL_AT_IMBALANCE, 0, 1))
+
+
+def needs_studentising(design: Design) -> bool:
+    """Whether the test of means scores t, and not the correlation of evened values."""
+    return not design.exchangeable or (
+        _effective_scans(design) >= _ENOUGH_TO_STUDENTISE and _need(design) > _SLIGHT
+    )
+
+
+def evening_strength(design: Design) -> float:
+    """The power of its size that each scan is divided by, from 0 to 1."""
+    return 0.0 if needs_studentising(design) else round(_need(design), 9)
+
+
+def evened(residuals: np.ndarray, design: Design) -> np.ndarray:
+    """``(scans, nodes, channels)`` residuals, each scan's channel divided by its size as far as needed."""
+    if not (strength := evening_strength(design)):
+        return residuals
+    channels = [_evened(channel, design, strength) for channel in np.moveaxis(residuals, -1, 0)]
+    return np.stack(channels, axis=-1)
+
+
+def _evened(values: np.ndarray, design: Design, strength: float) -> np.ndarray:
+    precision = divided(np.ones(values.shape[1]), robust_spread(values)[1]) ** 2
+    rest = values
+    for _ in range(_ROUNDS):
+        sizes = np.sqrt(rest**2 @ precision)
+        if not np.median(sizes):
+            return values
+        weights = np.maximum(sizes / np.median(sizes), _LEAST_SIZE) ** -strength
+        rest = _weighted_residuals(values, design, weights)
+    return rest * weights[:, None]
+
+
+def _weighted_residuals(values: np.ndarray, design: Design, weights: np.ndarray) -> np.ndarray:
+    """About the weighted least-squares fit of the blocks and the nuisance terms."""
+    blocks = design.exchange.blocks
+    sums, totals = summing(blocks) * weights, np.bincount(blocks, weights)[:, None]
+    rest, basis = (each - (sums @ each / totals)[blocks] for each in (values, design.basis))
+    if basis.size:
+        weighted = basis.T * weights
+        rest -= basis @ np.linalg.solve(weighted @ basis, weighted @ rest)
+    return rest

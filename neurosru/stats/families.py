@@ -1,0 +1,96 @@
+"""Every test of every tract under the same relabellings, in one pass."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from neurosru.design.relabellings import Relabellings, batches
+from neurosru.files import Arrays
+from neurosru.parallel import Executor
+from neurosru.stats.combined import CombinedTest
+from neurosru.stats.correction import MaxT
+from neurosru.stats.cramer import Cramer
+from neurosru.stats.permutation import ROWS_AT_ONCE, ROWS_PER_TASK, joined, spans
+from neurosru.stats.stretches import StretchTests
+
+_VALUES_AT_ONCE = 25_000_000
+"""The most t values of all tracts that a worker holds. Larger studies take fewer rows at a time."""
+
+
+@dataclass(frozen=True)
+class WholeTractTests:
+    """From a batch of relabellings to the parts of the combined test, and ``cramer``."""
+
+    combined: CombinedTest
+    cramer: Cramer | None = None
+
+    def __call__(self, batch: np.ndarray) -> Arrays:
+        return self.combined(batch) | ({"cramer": self.cramer(batch)} if self.cramer else {})
+
+
+@dataclass(frozen=True)
+class TractTests:
+    relabellings: Relabellings
+    whole: WholeTractTests
+    local: StretchTests
+
+
+class Located(NamedTuple):
+    """One tract's corrected p in three families, each ``(contrasts, measures, places)``."""
+
+    nodes: np.ndarray
+    stretches: np.ndarray
+    summary: np.ndarray
+
+
+@dataclass(frozen=True)
+class _Family:
+    """One step-down family over all tracts, with each tract's ``(contrasts, measures, places)`` ranks."""
+
+    max_t: MaxT
+    places: list[np.ndarray]
+
+    @classmethod
+    def of(cls, observed: Sequence[np.ndarray]) -> "_Family":
+        max_t = MaxT.of(np.concatenate([each.ravel() for each in observed]))
+        pieces = np.split(max_t.places, np.cumsum([each.size for each in observed])[:-1])
+        return cls(max_t, [piece.reshape(each.shape) for piece, each in zip(pieces, observed, strict=True)])
+
+
+def relabel(tracts: Sequence[TractTests], executor: Executor) -> tuple[list[Arrays], list[Located]]:
+    """Per tract: the whole-tract statistics under every relabelling, and the corrected local p-values."""
+    observed = [tract.local(tract.relabellings.batch(0, 1)) for tract in tracts]
+    families = [_Family.of([each[..., 0] for each in family]) for family in zip(*observed, strict=True)]
+    rows = len(tracts[0].relabellings)
+    pieces = spans(0, rows, ROWS_PER_TASK)
+    tasks = [partial(_evaluate, tracts, families, *piece) for piece in pieces]
+    done = executor.run("Relabelling", tasks, sizes=[stop - start for start, stop in pieces], threads=True)
+    wholes, counts = zip(*done, strict=True)
+    pvalues = []
+    for family, each in zip(families, zip(*counts, strict=True), strict=True):
+        by_rank = family.max_t.corrected(np.sum(each, axis=0), rows)
+        pvalues.append([by_rank[places] for places in family.places])
+    return [joined(each) for each in zip(*wholes, strict=True)], list(map(Located, *pvalues))
+
+
+def _evaluate(
+    tracts: Sequence[TractTests], families: Sequence[_Family], start: int, stop: int
+) -> tuple[list[Arrays], list[np.ndarray]]:
+    schemes = list(dict.fromkeys(tract.relabellings for tract in tracts))
+    sizes = [family.max_t.thresholds.size for family in families]
+    wholes: list[list[Arrays]] = [[] for _ in tracts]
+    counts = [np.zeros(size, int) for size in sizes]
+    for first, last in spans(start, stop, int(np.clip(_VALUES_AT_ONCE // sum(sizes), 16, ROWS_AT_ONCE))):
+        ranked = [family.max_t.blank(last - first) for family in families]
+        for scheme, batch in zip(schemes, batches(schemes, first, last), strict=True):
+            for k in (k for k, tract in enumerate(tracts) if tract.relabellings is scheme):
+                wholes[k].append(tracts[k].whole(batch))
+                for family, values, scores in zip(families, ranked, tracts[k].local(batch), strict=True):
+                    values[family.places[k]] = scores
+        for family, values, count in zip(families, ranked, counts, strict=True):
+            # The observed row always counts, and is added once at the end.
+            count += family.max_t.counts(values[:, 1:] if first == 0 else values)
+    return [joined(each) for each in wholes], counts

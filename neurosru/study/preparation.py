@@ -1,0 +1,127 @@
+"""One tract's work before any relabelling: alignment, the pooled model, features and quality control."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from neurosru.design.matrices import Design
+from neurosru.files import Arrays
+from neurosru.geometry.alignment import align, distances_from_mean, mean_profile
+from neurosru.model.centring import centred_logs
+from neurosru.profiles import DIFFUSIVITY_UNIT, Measure
+from neurosru.stats import outliers
+from neurosru.stats.combined import CombinedTest
+from neurosru.stats.cramer import Cramer
+from neurosru.stats.families import WholeTractTests
+from neurosru.stats.features import measure_features, tensor_features
+from neurosru.stats.inputs import Refit
+from neurosru.stats.stretches import StretchTests
+from neurosru.study.question import TractPlan
+
+if TYPE_CHECKING:
+    from neurosru.model.cohort import Retraining
+
+
+@dataclass(frozen=True)
+class Training:
+    """The pooled model's fit.
+
+    Attributes
+    ----------
+    losses : ndarray
+        Before each step and after the last.
+    trivial_losses : (float, float)
+        Of predicting the previous node, and the cohort's mean.
+    retraining : Retraining, optional
+        Only under the full refit.
+    """
+
+    losses: np.ndarray
+    trivial_losses: tuple[float, float]
+    stride: int
+    models: dict[str, Arrays]
+    retraining: "Retraining | None"
+
+
+@dataclass(frozen=True)
+class PreparedTract:
+    """A tract that is ready to be relabelled.
+
+    Attributes
+    ----------
+    tests : tuple of str
+        The names of its rows in the results.
+    unadjusted : CombinedTest, optional
+        Under the plan's design of that name.
+    distances, flags
+        For each scan, as in the QC table.
+    """
+
+    tests: tuple[str, ...]
+    whole: WholeTractTests
+    local: StretchTests
+    unadjusted: CombinedTest | None
+    training: Training | None
+    mean_tensors: np.ndarray | None
+    distances: np.ndarray
+    flags: list[str]
+
+
+def _test_names(plan: TractPlan, refit: Refit | None) -> tuple[str, ...]:
+    if refit is None:
+        return ("cramer",)
+    if plan.tract.tensors is None:
+        return ("profile",)
+    return ("spdsru", "spdsru_mean", "cramer") if plan.design.exchangeable else ("spdsru_mean",)
+
+
+def prepare(
+    plan: TractPlan, measures: tuple[Measure, ...], refit: Refit | None, dtype: type
+) -> PreparedTract:
+    """Without ``refit`` this is the baseline, and no model is fitted or imported."""
+    tract, design, tests = plan.tract, plan.design, _test_names(plan, refit)
+    values = np.stack([tract.values[measure.name] for measure in measures], axis=-1)
+    aligned = None if tract.tensors is None else align(tract.tensors)
+    model = training = None
+    if aligned is not None and "spdsru" in tests:
+        from neurosru.model.cohort import PooledModel, Retraining
+
+        model = PooledModel.fit(aligned)
+        models = model.state_dicts(
+            design.regressors[0] if design.two_groups else None, retrain=refit == "full"
+        )
+        retraining = Retraining(model.problem, model.weights) if refit == "full" else None
+        training = Training(model.losses, model.trivial_losses, model.stride, models, retraining)
+
+    def combined(design: Design) -> CombinedTest:
+        if refit is None:
+            return CombinedTest([])
+        features = measure_features(values, [each.unit == DIFFUSIVITY_UNIT for each in measures], design)
+        if aligned is not None and model is not None:
+            from neurosru.stats.model_test import model_features
+
+            features += model_features(model, aligned, design)
+        elif aligned is not None:
+            features += tensor_features(aligned, centred_logs(aligned), design)
+        return CombinedTest.of(features, design, dtype)
+
+    cramer = Cramer.from_sequences(aligned, design) if aligned is not None and "cramer" in tests else None
+    z = outliers.scores(values)
+    distances = np.sqrt((z**2).mean(axis=(1, 2))) if aligned is None else distances_from_mean(aligned)
+    return PreparedTract(
+        tests=tests,
+        whole=WholeTractTests(combined(design), cramer),
+        local=StretchTests.of(values, design, dtype),
+        unadjusted=combined(plan.unadjusted) if plan.unadjusted and refit else None,
+        training=training,
+        mean_tensors=_group_means(aligned, design),
+        distances=distances,
+        flags=outliers.flags(z, distances, tract.nodes, [measure.name for measure in measures]),
+    )
+
+
+def _group_means(aligned: np.ndarray | None, design: Design) -> np.ndarray | None:
+    if aligned is None or design.groups is None:
+        return None
+    return np.stack([mean_profile(aligned[design.groups == k]) for k in range(len(design.term.levels))])
