@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from neurosru import InputError
-from neurosru.design.matrices import make_design
+from neurosru.design.arrays import two_group_design
 
 FIRST = np.arange(12) < 6
 AGE = np.random.default_rng(0).normal(60, 8, 12)
@@ -12,7 +12,7 @@ SEX = list("MFFMMF") * 2
 
 def test_residuals_are_those_of_least_squares():
     blocks = np.arange(12) % 3
-    design = make_design(FIRST, pd.DataFrame({"age": AGE * 1e6, "sex": SEX}), blocks)
+    design = two_group_design(FIRST, pd.DataFrame({"age": AGE * 1e6, "sex": SEX}), blocks)
     matrix = np.column_stack([AGE, np.equal(SEX, "M"), blocks[:, None] == np.arange(3)])
     y = np.random.default_rng(1).normal(size=(12, 4))
     np.testing.assert_allclose(design.residualize(y), y - matrix @ np.linalg.lstsq(matrix, y)[0], atol=1e-10)
@@ -38,12 +38,12 @@ def test_residuals_are_those_of_least_squares():
 )
 def test_a_design_that_cannot_answer_is_refused_with_the_reason(options, reason):
     with pytest.raises(InputError, match=reason):
-        make_design(FIRST, **options)
+        two_group_design(FIRST, **options)
 
 
 @pytest.mark.parametrize(
-    ("first", "reason"), [(np.arange(9) < 1, "at least 2"), (np.arange(5001) < 9, "limit")]
+    ("first", "reason"), [(np.arange(9) < 1, "at least 2"), (np.arange(50_001) < 9, "limit")]
 )
 def test_sizes_are_bounded(first, reason):
     with pytest.raises(InputError, match=reason):
-        make_design(first)
+        two_group_design(first)
