@@ -13,9 +13,8 @@ import numpy as np
 _BLOCK_ENTRIES = 60_000
 """A block of this many floats, with its temporaries, stays in the processor's cache."""
 
-_MAX_ELIMINATION_SIZE, _MAX_JACOBI_SIZE = 8, 3
-_MIN_ELIMINATION_COUNT, _MIN_JACOBI_COUNT = 20, 100
-"""For larger matrices, or fewer than these for each of a matrix's rows, LAPACK is quicker."""
+_PIVOT_RANGE, _INVERSE_RANGE, _JACOBI_RANGE = (12, 150), (12, 50), (3, 250)
+"""The largest size and the least number of matrices at which each algorithm here was quicker than LAPACK."""
 
 _MAX_SWEEPS = 20
 """Jacobi's method converges quadratically, and needs about four."""
@@ -34,7 +33,7 @@ def blockwise(function: Callable[..., np.ndarray], *arrays: np.ndarray) -> np.nd
 
     The arrays have equally many axes. One with a single row is broadcast.
     """
-    count, entries = max(len(each) for each in arrays), max(prod(each.shape[1:]) for each in arrays)
+    count, entries = max(map(len, arrays)), max([prod(each.shape[1:]) for each in arrays])
     if count * entries <= _BLOCK_ENTRIES:
         return function(*arrays)
     for rows in blocks(count, entries):
@@ -53,7 +52,7 @@ def each_matrix(function: Callable[[np.ndarray], np.ndarray], x: np.ndarray) -> 
 
 def _suits(x: np.ndarray, max_size: int, min_count: int) -> bool:
     n = x.shape[-1]
-    return n <= max_size and x.size >= min_count * n**3
+    return n <= max_size and x.size >= min_count * n * n
 
 
 def _entries_first(x: np.ndarray) -> np.ndarray:
@@ -62,7 +61,7 @@ def _entries_first(x: np.ndarray) -> np.ndarray:
 
 def pivots(x: np.ndarray) -> np.ndarray:
     """The diagonal ``(..., n)`` of D in ``x = L D L'``. Where one is not positive, others may be NaN."""
-    if _suits(x, _MAX_ELIMINATION_SIZE, _MIN_ELIMINATION_COUNT):
+    if _suits(x, *_PIVOT_RANGE):
         return each_matrix(_eliminated, x)
     try:
         return np.linalg.cholesky(x).diagonal(0, -2, -1) ** 2
@@ -72,15 +71,16 @@ def pivots(x: np.ndarray) -> np.ndarray:
 
 def _eliminated(x: np.ndarray) -> np.ndarray:
     a = _entries_first(x)
+    diagonal = a.diagonal().T
     with np.errstate(all="ignore"):
         for k in range(1, len(a)):
-            a[k:, k:] -= a[k:, k - 1, None] * (a[k - 1, k:] / a[k - 1, k - 1])
-    return a.diagonal()
+            a[k:, k] -= np.einsum("ijs,js->is", a[k:, :k], a[k, :k] / diagonal[:k])
+    return diagonal.T.copy(order="K")
 
 
 def inverse(x: np.ndarray) -> np.ndarray:
     """Of SPD ``(..., n, n)``."""
-    if _suits(x, _MAX_ELIMINATION_SIZE, _MIN_ELIMINATION_COUNT):
+    if _suits(x, *_INVERSE_RANGE):
         return each_matrix(_gauss_jordan, x)
     return np.linalg.inv(x)
 
@@ -98,7 +98,7 @@ def _gauss_jordan(x: np.ndarray) -> np.ndarray:
 
 def eigenvalues(x: np.ndarray) -> np.ndarray:
     """Ascending ``(..., n)``, of finite symmetric ``(..., n, n)``."""
-    if _suits(x, _MAX_JACOBI_SIZE, _MIN_JACOBI_COUNT):
+    if _suits(x, *_JACOBI_RANGE):
         return each_matrix(lambda block: np.sort(_jacobi(block, rows=0)[0].T), x)
     return np.linalg.eigvalsh(x)
 
@@ -116,7 +116,7 @@ def map_eigenvalues(x: np.ndarray, function: Callable[[np.ndarray], np.ndarray])
         half = (vectors * (function(values) / 2)[:, None]) @ vectors.mT
         return half + half.mT
 
-    return each_matrix(by_jacobi if _suits(x, _MAX_JACOBI_SIZE, _MIN_JACOBI_COUNT) else by_lapack, x)
+    return each_matrix(by_jacobi if _suits(x, *_JACOBI_RANGE) else by_lapack, x)
 
 
 def _jacobi(x: np.ndarray, rows: int) -> tuple[np.ndarray, np.ndarray]:

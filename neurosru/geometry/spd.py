@@ -4,13 +4,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from neurosru.errors import InputError
-from neurosru.geometry.batched import each_matrix, map_eigenvalues, pivots
+from neurosru.geometry.batched import blocks, each_matrix, map_eigenvalues, pivots
 
 ASYMMETRY_TOLERANCE = 1e-5
 """Relative to the largest entry; admits products formed in float32."""
 
+_ROUNDING_ASYMMETRY = 1e-14
+"""Relative to the largest entry. Products in float64 leave this much, which is not worth a copy to remove."""
+
 _CLEAR_PIVOT = 1e-6
-"""A matrix whose pivots all exceed this share of its trace is far from singular, and needs no eigenvalues."""
+"""A matrix whose pivots all exceed this share of its largest entry is far from singular."""
 
 
 def symmetrize(x: np.ndarray) -> np.ndarray:
@@ -19,15 +22,10 @@ def symmetrize(x: np.ndarray) -> np.ndarray:
 
 def is_spd(x: np.ndarray) -> np.ndarray:
     """Which symmetric matrices of ``(..., n, n)`` are finite and positive definite beyond rounding."""
-    return _is_spd(x, pivots(x))
-
-
-def _is_spd(x: np.ndarray, its_pivots: np.ndarray) -> np.ndarray:
-    clear = (its_pivots > _CLEAR_PIVOT * np.einsum("...ii", x)[..., None]) & (its_pivots > 0)
-    if clear.all():
-        return np.ones(x.shape[:-2], bool)
-    good = np.asarray(clear.all(axis=-1))
-    doubtful = ~good & np.isfinite(x).all(axis=(-1, -2))
+    floor = _CLEAR_PIVOT * np.abs(np.einsum("...ii", x))
+    good = np.asarray((pivots(x) > floor[..., None]).all(axis=-1))
+    doubtful = np.asarray(~good)
+    doubtful[doubtful] = np.isfinite(x[doubtful]).all(axis=(-1, -2))
     values = np.linalg.eigvalsh(x[doubtful])
     good[doubtful] = values[:, 0] > np.finfo(float).eps * x.shape[-1] * np.abs(values[:, -1])
     return good
@@ -55,19 +53,32 @@ def _plain(x: ArrayLike, name: str) -> ArrayLike:
     return x.detach().cpu() if hasattr(x, "detach") else x
 
 
+def as_matrices(x: ArrayLike, name: str) -> np.ndarray:
+    """`as_floats`, of shape ``(..., n, n)``."""
+    matrices = as_floats(x, name)
+    if matrices.ndim < 2 or matrices.shape[-1] != matrices.shape[-2] or not matrices.shape[-1]:
+        raise InputError(f"{name} must have shape (..., n, n), got {matrices.shape}.")
+    return matrices
+
+
+def plainly_spd(x: np.ndarray, its_pivots: np.ndarray) -> bool:
+    """A quick test of all the matrices together. It passes ordinary input, and none that `as_spd` refuses."""
+    largest = x.diagonal(0, -2, -1).max(initial=0)
+    if not its_pivots.min(initial=np.inf) > _CLEAR_PIVOT * largest:
+        return False
+    # The differences come in pairs of opposite sign.
+    return (x - x.mT).max(initial=0) <= _ROUNDING_ASYMMETRY * largest
+
+
 def as_spd(x: ArrayLike, name: str) -> np.ndarray:
     """Return ``x`` as float64 ``(..., n, n)``, or raise naming the first matrix that is not SPD.
 
     The result may be ``x`` itself, so it must not be written to.
     """
-    return spd_with_pivots(x, name)[0]
-
-
-def spd_with_pivots(x: ArrayLike, name: str) -> tuple[np.ndarray, np.ndarray]:
-    """`as_spd`, and the pivots ``(..., n)`` that it judged by."""
-    given = matrices = as_floats(x, name)
-    if given.ndim < 2 or given.shape[-1] != given.shape[-2] or not given.shape[-1]:
-        raise InputError(f"{name} must have shape (..., n, n), got {given.shape}.")
+    given = as_matrices(x, name)
+    flat = given.reshape(-1, *given.shape[-2:])
+    if all(plainly_spd(flat[part], pivots(flat[part])) for part in blocks(len(flat), flat[:1].size)):
+        return given
 
     def require(good: np.ndarray, fault: str) -> None:
         if not good.all():
@@ -77,22 +88,15 @@ def spd_with_pivots(x: ArrayLike, name: str) -> tuple[np.ndarray, np.ndarray]:
                 f"({np.count_nonzero(~good)} of {good.size} matrices). Refit these or leave them out."
             )
 
-    if not np.isfinite(given).all():
-        require(np.isfinite(given).all(axis=(-1, -2)), "is not finite")
-    if not (given == given.mT).all():
-        require(each_matrix(_is_symmetric, given), "is not symmetric")
-        matrices = each_matrix(symmetrize, given)
-    found = pivots(matrices)
-    require(_is_spd(matrices, found), "is not positive definite")
-    return matrices, found
+    require(np.isfinite(given).all(axis=(-1, -2)), "is not finite")
+    require(each_matrix(_is_symmetric, given), "is not symmetric")
+    matrices = each_matrix(symmetrize, given)
+    require(is_spd(matrices), "is not positive definite")
+    return matrices
 
 
 def _is_symmetric(x: np.ndarray) -> np.ndarray:
-    # The differences come in pairs of opposite sign. One comparison mostly settles all the matrices.
-    differences = x - x.mT
-    if differences.max() <= ASYMMETRY_TOLERANCE * x[:, 0, 0].min():
-        return np.ones(len(x), bool)
-    return differences.max(axis=(1, 2)) <= ASYMMETRY_TOLERANCE * np.abs(x).max(axis=(1, 2))
+    return (x - x.mT).max(axis=(1, 2)) <= ASYMMETRY_TOLERANCE * np.abs(x).max(axis=(1, 2))
 
 
 def logm(x: np.ndarray) -> np.ndarray:

@@ -7,13 +7,13 @@ from numpy.typing import ArrayLike
 
 from neurosru.errors import InputError
 from neurosru.geometry.batched import blocks, blockwise, inverse, pivots
-from neurosru.geometry.spd import as_floats, as_spd, congruence, spd_with_pivots, symmetrize
+from neurosru.geometry.spd import as_floats, as_matrices, as_spd, congruence, plainly_spd, symmetrize
 
 _CLOSE = 1e-4
 """Below this squared distance the determinants would cancel to fewer than eleven digits."""
 
-_TOLERANCE = 1e-11
-"""A mean has converged when a step changes it by less than this share."""
+_TOLERANCE = 1e-10
+"""A mean has converged when a step changes it by less than this share. What is left is far less again."""
 
 _MAX_ITERATIONS = 20_000
 """Tensors need about six. Matrices many orders of magnitude apart leave the objective almost flat."""
@@ -39,17 +39,33 @@ def stein_distance(a: ArrayLike, b: ArrayLike) -> np.ndarray:
     >>> stein_distance(np.eye(3), [np.eye(3), 2 * np.eye(3)]).round(3)
     array([0.  , 0.42])
     """
-    (first, first_pivots), (second, second_pivots) = spd_with_pivots(a, "a"), spd_with_pivots(b, "b")
+    first, second = as_matrices(a, "a"), as_matrices(b, "b")
+    if first.shape == second.shape:
+        n = first.shape[-1]
+        squares = blockwise(_if_plainly_spd, first.reshape(-1, n, n), second.reshape(-1, n, n))
+        if squares.min(initial=0) >= 0:
+            return np.sqrt(squares.reshape(first.shape[:-2]))
     if first.shape[-1] != second.shape[-1]:
         raise InputError(f"a and b must hold matrices of one size, got {first.shape} and {second.shape}.")
     if any(1 != j != k != 1 for j, k in zip(first.shape[::-1], second.shape[::-1], strict=False)):
         raise InputError(f"The leading axes of a and b must broadcast, got {first.shape} and {second.shape}.")
-    return np.sqrt(_from_pivots(first, second, first_pivots, second_pivots))
+    return np.sqrt(squared_distance(as_spd(first, "a"), as_spd(second, "b")))
+
+
+def _if_plainly_spd(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Squared distances of ``(k, n, n)`` pairs, or NaN. One factorisation serves the check as well."""
+    stacked = np.array([a, b, a])
+    stacked[2] += b
+    found = pivots(stacked)
+    return _squares(a, b, *found) if plainly_spd(stacked[:2], found) else np.full(len(a), np.nan)
 
 
 def squared_distance(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     """The square of `stein_distance`, for arrays known to be SPD."""
-    return _from_pivots(a, b, pivots(a), pivots(b))
+    axes = max(a.ndim, b.ndim) + (a.ndim == b.ndim == 2)
+    first, second = (each[(None,) * (axes - each.ndim)] for each in (a, b))
+    squares = blockwise(_from_pivots, first, second, pivots(first), pivots(second))
+    return squares.reshape(np.broadcast_shapes(a.shape, b.shape)[:-2])
 
 
 def pairwise_distances(x: np.ndarray) -> np.ndarray:
@@ -62,24 +78,19 @@ def pairwise_distances(x: np.ndarray) -> np.ndarray:
     return lower + lower.T
 
 
-def _from_pivots(a: np.ndarray, b: np.ndarray, a_pivots: np.ndarray, b_pivots: np.ndarray) -> np.ndarray:
-    axes = max(a.ndim, b.ndim, 3)
-    arrays = [each[(None,) * (axes - each.ndim)] for each in (a, b)]
-    arrays += [each[(None,) * (axes - 1 - each.ndim)] for each in (a_pivots, b_pivots)]
-    squares = blockwise(_block_from_pivots, *arrays)
-    return squares[0] if a.ndim == b.ndim == 2 else squares
+def _from_pivots(a: np.ndarray, b: np.ndarray, of_a: np.ndarray, of_b: np.ndarray) -> np.ndarray:
+    return _squares(a, b, of_a, of_b, pivots(a + b))
 
 
-def _block_from_pivots(
-    a: np.ndarray, b: np.ndarray, a_pivots: np.ndarray, b_pivots: np.ndarray
+def _squares(
+    a: np.ndarray, b: np.ndarray, of_a: np.ndarray, of_b: np.ndarray, of_sum: np.ndarray
 ) -> np.ndarray:
-    sums = a + b
-    found = pivots(sums)
-    squares = np.einsum("...i->...", np.log(found / a_pivots * (found / b_pivots) / 4)) / 2
-    close = squares < _CLOSE
-    if close.any():
-        # With F = ((A + B)^-1 (A - B))^2 it is -logdet(I - F) / 2, whose series loses nothing to cancellation.
-        ratio = inverse(sums[close]) @ (a - b)[close]
+    """Squared distances, given the pivots of ``a``, ``b`` and ``a + b``."""
+    squares = np.log(of_sum / of_a * (of_sum / of_b) / 4) @ np.full(a.shape[-1], 0.5)
+    if squares.min(initial=_CLOSE) < _CLOSE:
+        close = squares < _CLOSE
+        # It is -logdet(I - F) / 2 for F = ((A + B)^-1 (A - B))^2, and that series has nothing to cancel.
+        ratio = inverse((a + b)[close]) @ (a - b)[close]
         f = ratio @ ratio
         series = np.einsum("sii->s", f) + np.einsum("sij,sji->s", f, f / 2 + f @ f / 3)
         squares[close] = np.maximum(series / 2, 0)
@@ -169,7 +180,7 @@ def _weighted_sum(x: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 
 def _inner(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    return np.einsum("sij,sij->s", a, b)
+    return np.vecdot(a, b).sum(axis=1)
 
 
 def _descend(x: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -190,7 +201,7 @@ def _descend(x: np.ndarray, weights: np.ndarray) -> np.ndarray:
             _weighted_sum(inverse(x[:, part] + mean), weights[:, part])
             for part in blocks(x.shape[1], mean.size)
         )
-        descent = 2 * identity - 4 * congruence(factor.mT, harmonic)
+        descent = 2 * identity - 4 * symmetrize(factor.mT @ harmonic @ factor)
         size = np.sqrt(_inner(descent, descent))
 
         change = last_descent - descent
@@ -200,8 +211,9 @@ def _descend(x: np.ndarray, weights: np.ndarray) -> np.ndarray:
         step = (moving * length)[:, None, None] * descent
         factor = factor @ (identity + step / 2 + step @ step / 8)
 
-        stalled = (size >= last_size) & (size < rounding * np.einsum("sii->s", harmonic))
-        moving &= (length * size > _TOLERANCE) & ~stalled
+        moving &= length * size > _TOLERANCE
+        if (growing := size >= last_size).any():
+            moving &= ~growing | (size > rounding * harmonic.max(axis=(1, 2)))
         if not moving.any():
             return symmetrize(factor @ factor.mT)
         last_descent, last_size = descent, size
