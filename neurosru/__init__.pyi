@@ -9,8 +9,8 @@ from .nn.spdsru import SPDSRU as SPDSRU
 from .profiles import Profiles as Profiles
 from .results.extracted import read_profiles as read_profiles
 from .results.extracted import save_profiles as save_profiles
-from .stats.cramer import cramer_test as cramer_test
-from .stats.model_distance import spdsru_test as spdsru_test
+from .stats.baseline import cramer_test as cramer_test
+from .stats.spdsru import spdsru_test as spdsru_test
 from .study.analysis import analyse as analyse
 from .study.results import Results as Results
 from .study.results import read_results as read_results

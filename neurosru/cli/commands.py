@@ -1,5 +1,6 @@
-"""The commands, and their exit status."""
+"""The commands, and their exit status. Each imports its work only when it runs, so `--help` is quick."""
 
+import signal
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -10,8 +11,7 @@ from neurosru.cli import terminal
 from neurosru.cli.options import with_settings
 from neurosru.errors import InputError
 from neurosru.extraction.options import Inputs
-from neurosru.report.page import write_report
-from neurosru.study import commands as study
+from neurosru.study.flags import with_flags
 from neurosru.study.settings import Comparison, Settings, Testing, Workers
 from neurosru.version import __version__
 
@@ -35,7 +35,7 @@ def _main(
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
     ] = False,
 ) -> None:
-    """Test whether two groups differ along white-matter tracts, where, and by how much.
+    """Test whether groups or scores make a difference along white-matter tracts, where, and how much.
 
     Example: neurosru demo --out demo
     """
@@ -48,34 +48,34 @@ def demo(settings: Settings) -> None:
 
     Example: neurosru demo --out demo
     """
+    from neurosru.cli import summary
     from neurosru.study import imaging
 
     settings = settings.model_copy(update={"out": settings.out or Path("neurosru-demo")})
     with terminal.progress_bar() as progress:
         results = imaging.demo(settings, progress)
-    terminal.show_results(results, settings.path("out"))
+    summary.show_results(results, settings.path("out"))
 
 
 @app.command()
-@with_settings((*_IMAGES, *Comparison.model_fields))
+@with_settings((*_IMAGES, "out", *Comparison.model_fields))
 def check(settings: Settings) -> None:
-    """List every problem of a cohort at once, and the balance of its groups. Nothing is written.
+    """List every problem of a cohort at once, and the balance of its groups.
 
-    Example: neurosru check cohort.tsv --tract 'LM1={subject}/LM1/fdt_paths.nii.gz' --blocks site
+    With --out, the fits are kept there, and a run with the same --out reuses them. Otherwise nothing is written.
+
+    Example: neurosru check cohort.tsv --tract 'LM1={subject}/LM1/fdt_paths.nii.gz' --blocks site --out m1
     """
+    from neurosru.cli import summary
     from neurosru.study import imaging
 
+    if not settings.out:
+        terminal.say(["Give --out to keep the fits, so that a run does not repeat them."], terminal.err)
     with terminal.progress_bar() as progress:
         found = imaging.check(settings, progress)
-    if found.sample is not None and found.balance is not None:
-        first = found.sample.first
-        rows: list[tuple] = [("subjects", "", first.sum(), (~first).sum(), "")]
-        rows += [(*row[:4], f"{row[4]:+.2f}") for row in found.balance.itertuples(index=False)]
-        terminal.show_table(["Variable", "Level", *found.sample.levels, "Standardised difference"], rows)
-    terminal.say(f"Note: {note}" for note in found.notes)
+    summary.show_check(found)
     if found.problems:
         raise InputError(*found.problems)
-    terminal.say(["No problem found."])
 
 
 @app.command()
@@ -85,37 +85,42 @@ def run(settings: Settings) -> None:
 
     Example: neurosru run cohort.tsv --tract 'LM1={subject}/LM1.nii.gz' --covariates age,sex --out m1
     """
+    from neurosru.cli import summary
     from neurosru.study import imaging
 
     with terminal.progress_bar() as progress:
         results = imaging.run(settings, progress)
-    terminal.show_results(results, settings.path("out"))
+    summary.show_results(results, settings.path("out"))
 
 
 @app.command()
 @with_settings((*_IMAGES, "out"))
 def extract(settings: Settings) -> None:
-    """Write each subject's tensors along each tract to tensors.tsv.
+    """Write each subject's tensors and metrics along each tract to tensors.tsv.
 
     Example: neurosru extract ids.tsv --dwi '{subject}/data.nii.gz' --tract 'LM1={subject}/LM1.tck' --out m1
     """
+    from neurosru.cli import summary
     from neurosru.study import imaging
 
     with terminal.progress_bar() as progress:
-        sequences = imaging.extract_only(settings, progress).sequences
-    terminal.show_extraction(sequences.qc, sequences.notes, settings.path("out"))
+        profiles = imaging.extract(settings, progress)
+    summary.show_extraction(profiles, settings.path("out"))
 
 
 def _compare(command: str, settings: Settings) -> None:
+    from neurosru.cli import summary
+    from neurosru.study.commands import compare
+
     with terminal.progress_bar() as progress:
-        results = study.compare(command, settings, progress)
-    terminal.show_results(results, settings.path("out"))
+        results = compare(command, settings, progress)
+    summary.show_results(results, settings.path("out"))
 
 
 @app.command()
 @with_settings(_TABLES)
 def test(settings: Settings) -> None:
-    """Test a table of tensors with the SPD-SRU and the Cramér baseline, and write the report.
+    """Test tract profiles, of tensors or of any measures, and write the report.
 
     Example: neurosru test m1/tensors.tsv --subjects cohort.tsv --compare PD,control --blocks site --out m1
     """
@@ -138,16 +143,20 @@ def report(folder: Annotated[Path, typer.Argument(metavar="DIR", help="A finishe
 
     Example: neurosru report m1
     """
-    terminal.say([f"Report: {write_report(folder.absolute())}"])
+    from neurosru.study.commands import redraw
+
+    terminal.say([f"Report: {redraw(folder.expanduser().absolute())}"])
 
 
 def main() -> None:
     """Exit 0 when done, 2 for bad input or usage, and 1 for anything else."""
     terminal.set_up()
+    # A scheduler's request to stop is treated as Ctrl-C, which ends the workers and clears staged files.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         app(prog_name="neurosru")
     except InputError as error:
-        terminal.say((f"Error: {problem}" for problem in error.problems), terminal.err)
+        terminal.say((f"Error: {with_flags(problem)}" for problem in error.problems), terminal.err)
         sys.exit(2)
     except OSError as error:
         terminal.say([f"Error: {error}. {_RESUME}"], terminal.err)

@@ -10,7 +10,9 @@ from pydantic import BaseModel
 
 from neurosru.errors import InputError
 from neurosru.extraction.options import Inputs
-from neurosru.study.settings import Comparison, Files, Settings, Testing, Workers, load_settings
+from neurosru.study.flags import ARGUMENTS, flag, with_flags
+from neurosru.study.recipes import load_settings
+from neurosru.study.settings import LISTS, Comparison, Files, Settings, Testing, Workers
 
 _PANELS: dict[type[BaseModel], str | None] = {
     Files: None,
@@ -19,34 +21,56 @@ _PANELS: dict[type[BaseModel], str | None] = {
     Testing: "Test",
     Workers: "Workers",
 }
-_ARGUMENTS = ("manifest", "tensors")
-_LISTS = ("compare", "tracts", "covariates")
+_REPEATABLE = (*LISTS, "tract", "metric", "transform", "sides")
+_COLUMNS = ("group", "blocks", "paired", "clusters", "affected")
+_ONCE = (*_COLUMNS, "formula", "term", "exclude", "node_range")
+"""Given twice, these are refused. Otherwise the last would win, and half the design be dropped unseen."""
+
 _METAVARS = (
-    {"tract": "NAME=PATH", "out": "DIR", "subjects": "TABLE", "scheduler": "ADDRESS"}
-    | dict.fromkeys(_LISTS, "A,B")
-    | dict.fromkeys(("group", "blocks", "paired"), "COLUMN")
+    {"out": "DIR", "scheduler": "ADDRESS", "sides": "NAME=LEFT,RIGHT", "node_range": "FIRST-LAST"}
+    | {"formula": "FORMULA", "term": "TERM"}
+    | dict.fromkeys(("tract", "metric"), "NAME=PATH")
+    | dict.fromkeys(("subjects", "exclude"), "TABLE")
+    | dict.fromkeys(LISTS, "A,B")
+    | dict.fromkeys(_COLUMNS, "COLUMN")
     | dict.fromkeys(("nodes", "permutations", "seed", "jobs", "threshold", "shell"), "N")
 )
 
 
 def _parameter(name: str) -> Parameter:
     field = Settings.model_fields[name]
-    kind: Any = list[str] if name in (*_LISTS, "tract", "blocks") else str
-    if name in _ARGUMENTS:
-        option = typer.Argument(help=field.description, metavar=name.upper(), show_default=False)
+    kind: Any = list[str] if name in (*_REPEATABLE, *_ONCE) else str
+    panel = next(panel for model, panel in _PANELS.items() if name in model.model_fields)
+    if name in ARGUMENTS:
+        option = typer.Argument(help=field.description, metavar=flag(name), show_default=False)
     elif field.annotation is bool:
-        kind, option = bool, typer.Option(help=field.description, rich_help_panel="Test", show_default=False)
+        kind, option = bool, typer.Option(help=field.description, rich_help_panel=panel, show_default=False)
     else:
         choices = get_args(field.annotation) if get_origin(field.annotation) is Literal else ()
         text = f"{field.description} One of {', '.join(choices)}." if choices else str(field.description)
         option = typer.Option(
-            f"--{name.replace('_', '-')}",
-            help=text + (f" Default: {field.default}." if isinstance(field.default, int | str) else ""),
+            flag(name),
+            help=with_flags(text)
+            + (f" Default: {field.default}." if isinstance(field.default, int | str) else ""),
             metavar=_METAVARS.get(name, "WORD" if choices else "PATH"),
-            rich_help_panel=next(panel for model, panel in _PANELS.items() if name in model.model_fields),
+            rich_help_panel=panel,
             show_default=False,
         )
     return Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind | None, option])
+
+
+def _value(name: str, given: Any) -> Any:
+    """What was typed, as a recipe would hold it."""
+    if name in LISTS:
+        return ",".join(given)
+    if name in _COLUMNS and len(given) > 1:
+        raise InputError(
+            f"{flag(name)} takes one column, and got {given}. Combine them in a new column, or give the "
+            "others to --covariates."
+        )
+    if name in _ONCE and len(given) > 1:
+        raise InputError(f"{flag(name)} takes one value, and got {given}. Give it once.")
+    return given[0] if isinstance(given, list) and len(given) == 1 else given
 
 
 def with_settings(names: Collection[str]) -> Callable[[Callable[[Settings], None]], Callable[..., None]]:
@@ -59,14 +83,8 @@ def with_settings(names: Collection[str]) -> Callable[[Callable[[Settings], None
 
     def decorate(function: Callable[[Settings], None]) -> Callable[..., None]:
         def command(config: Path | None, **options: Any) -> None:
-            given = {name: value for name, value in options.items() if value not in (None, [])}
-            given |= {name: ",".join(given[name]) for name in _LISTS if name in given}
-            if len(blocks := given.get("blocks", [])) > 1:
-                raise InputError(
-                    f"--blocks takes one column, and got {blocks}. Combine them in a new column, or give the "
-                    "others to --covariates."
-                )
-            function(load_settings(given | ({"blocks": blocks[0]} if blocks else {}), config))
+            given = {name: _value(name, value) for name, value in options.items() if value not in (None, [])}
+            function(load_settings(given, config))
 
         command.__name__, command.__doc__ = function.__name__, function.__doc__
         vars(command)["__signature__"] = Signature(parameters)

@@ -1,32 +1,29 @@
-"""What the commands print: progress and messages on stderr, results on stdout."""
+"""The terminal: progress and messages on stderr, results on stdout."""
 
 import logging
 import sys
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from io import TextIOWrapper
-from pathlib import Path
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
-import pandas as pd
 from rich import box, progress
 from rich.console import Console
 from rich.table import Table
 
-from neurosru.parallel import Progress
-from neurosru.report.cautions import cautions
-from neurosru.report.findings import findings
-from neurosru.report.wording import format_p
-from neurosru.results.folder import Results
-from neurosru.text import listing
+from neurosru.study.flags import with_flags
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from neurosru.parallel import Progress
 
 # Users' labels may hold brackets and colons, which Rich would otherwise interpret.
 out = Console(markup=False, emoji=False, highlight=False)
 err = Console(markup=False, emoji=False, highlight=False, stderr=True)
 
 _LOG_EVERY_S = 10
-_HEADINGS = {"spdsru": "Any difference", "spdsru_mean": "Mean tensors", "cramer": "Cramér"}
 
 
 def say(lines: Iterable[str], console: Console = out) -> None:
@@ -36,7 +33,7 @@ def say(lines: Iterable[str], console: Console = out) -> None:
 
 class _Handler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        say([record.getMessage()], err)
+        say([with_flags(record.getMessage())], err)
 
 
 def set_up() -> None:
@@ -48,7 +45,7 @@ def set_up() -> None:
 
 
 @contextmanager
-def progress_bar() -> Iterator[Progress]:
+def progress_bar() -> Iterator["Progress"]:
     """A bar on a terminal; in a log file, a line now and then."""
     columns = (
         progress.SpinnerColumn(),
@@ -68,42 +65,15 @@ def progress_bar() -> Iterator[Progress]:
             bar.update(task, total=total, completed=done)
             if not err.is_terminal and time.monotonic() - last_line > _LOG_EVERY_S:
                 last_line = time.monotonic()
-                say([f"{label}: {done} of {total}"], err)
+                say([f"{label}: {done:,} of {total:,}" if total > 1 else label], err)
 
         yield update
 
 
-def show_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+def show_table(frame: "pd.DataFrame") -> None:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
-    for heading in headings:
-        table.add_column(heading, overflow="fold")
-    for row in rows:
+    for heading in frame:
+        table.add_column(str(heading), overflow="fold")
+    for row in frame.itertuples(index=False):
         table.add_row(*map(str, row))
     out.print(table)
-
-
-def show_results(results: Results, folder: Path) -> None:
-    table = results.results
-    tests = [test for test in _HEADINGS if test in set(table["test"])]
-    rows = [
-        [tract, f"{own['n_a'].iloc[0]}+{own['n_b'].iloc[0]}"]
-        + [f"{format_p(row.p)} ({format_p(row.p_fwer)})" for row in own.itertuples()]
-        for tract, own in table.groupby("tract", sort=False)
-    ]
-    show_table(["Tract", "n", *(_HEADINGS[test] for test in tests)], rows)
-    least = format_p(table["p_min"].min())
-    say([f"Each cell is p (p corrected over the tracts). The smallest attainable p is {least}.", ""])
-    say(findings(results))
-    if remarks := [*cautions(results), *results.run["notes"]]:
-        say(["", *(f"Note: {remark}" for remark in remarks)])
-    say(["", f"Report: {folder.resolve() / 'report.html'}"])
-
-
-def show_extraction(qc: pd.DataFrame, notes: Iterable[str], folder: Path) -> None:
-    rows = [
-        (tract, own["included"].sum(), listing(own["subject"][~own["included"]]) or "none")
-        for tract, own in qc.groupby("tract", sort=False)
-    ]
-    show_table(["Tract", "Subjects", "Left out"], rows)
-    say(f"Note: {note}" for note in notes)
-    say([f"Tensors: {folder / 'tensors.tsv'}", f"Quality control: {folder / 'qc.tsv'}"])

@@ -12,6 +12,9 @@ from neurosru.profiles import Anatomy, Measure, Volume
 
 TABLES = ("results", "parts", "nodes", "stretches", "summary", "qc", "balance", "training", "scans")
 
+ALPHA = 0.05
+"""The family-wise level of every claim."""
+
 
 @dataclass(frozen=True)
 class Record:

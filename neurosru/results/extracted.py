@@ -1,80 +1,170 @@
-"""Profiles together with how they were made, as `extract` leaves them for `test`."""
+"""Profiles on disk: tensors.tsv, and beside it in extraction/ all that the table cannot hold."""
 
-import json
-import platform
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from importlib.metadata import version
+import logging
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from neurosru.errors import InputError
-from neurosru.files import Arrays, file_hash, read_arrays, write_arrays, write_json
-from neurosru.profiles import Profiles
-from neurosru.results.folder import read_result_table
-from neurosru.tables.profile_tables import read_sequences, write_sequences
-from neurosru.tables.text_table import write_table
-from neurosru.version import FORMAT_VERSION, __version__
+from neurosru.files import file_hash, json_bytes, npz_bytes, safe_names
+from neurosru.profiles import Profiles, Provenance
+from neurosru.results.folder import analysed_inputs
+from neurosru.results.format1.migration import migrated_profiles
+from neurosru.results.maps import nifti_bytes
+from neurosru.results.names import tract_folders, tract_pattern
+from neurosru.results.ownership import Update, claim, finish_interrupted
+from neurosru.results.packing import pack, typed, unpack
+from neurosru.results.reading import read_npz, read_record, reading
+from neurosru.tables import profile_tables
+from neurosru.tables.text_table import table_pieces, table_text
+from neurosru.text import listing
+from neurosru.version import FORMAT_VERSION
 
-_BESIDE = "extraction"
-_PER_TRACT = ("centres", "points", "labels")
+logger = logging.getLogger(__name__)
+
+TENSORS = "tensors.tsv"
+_RECORD, _ARRAYS, _QC = "extraction/record.json", "extraction/profiles.npz", "extraction/qc.tsv"
 
 
-@dataclass(frozen=True)
-class Source:
-    """Profiles and, where they came from images, the extraction's pictures and record.
+def read_profiles(source: str | os.PathLike | pd.DataFrame, tracts: Sequence[str] | None = None) -> Profiles:
+    """Read a cohort's tract profiles.
 
-    ``record`` holds ``settings``, ``versions``, ``inputs``, ``methods``, ``notes`` and ``tracts``, whose
-    order numbers the arrays of ``anatomy``.
+    Parameters
+    ----------
+    source : path or DataFrame
+        A long or wide table, a pattern with ``{subject}``, a folder of TRACULA's tables, or what `extract`
+        or `save_profiles` wrote: the folder, or its tensors.tsv. That comes back whole, with the anatomy,
+        the quality control and each scan's acquisition.
+    tracts : sequence of str, optional
+        The tracts to read; by default all.
+
+    Returns
+    -------
+    Profiles
+        The measures as measured, with NaN at a node that was not.
+
+    Examples
+    --------
+    >>> profiles = neurosru.read_profiles("demo/tensors.tsv")
+    >>> profiles.tracts["LM1"].values["fa"].shape
+    (24, 33)
     """
-
-    sequences: Profiles
-    record: dict[str, Any] = field(default_factory=dict)
-    anatomy: Arrays = field(default_factory=dict)
-
-    def anatomy_of(self, tracts: Sequence[str]) -> Arrays:
-        """The anatomy, numbered by these tracts."""
-        arrays = {name: array for name, array in self.anatomy.items() if name.startswith("background")}
-        for k, tract in enumerate(tracts if self.anatomy else ()):
-            stored = self.record["tracts"].index(tract)
-            arrays |= {f"{name}_{k}": self.anatomy[f"{name}_{stored}"] for name in _PER_TRACT}
-        return arrays
-
-
-def versions(*packages: str) -> dict[str, str]:
-    found = {name: version(name) for name in ("numpy", "scipy", "pandas", "joblib", *packages)}
-    return {"neurosru": __version__, "python": platform.python_version()} | found
-
-
-def check_replaceable(folder: Path) -> None:
-    if (folder / "tensors.tsv").exists() and not (folder / _BESIDE).is_dir():
-        raise InputError(
-            f"{folder / 'tensors.tsv'} was not extracted into this folder, and would be replaced. "
-            "Choose another --out."
+    if isinstance(source, pd.DataFrame):
+        return profile_tables.read_profiles(source, tracts)
+    path = Path(source).expanduser().absolute()
+    if (path / _RECORD).is_file():
+        path /= TENSORS
+    if not (path.is_file() and (path.parent / _RECORD).is_file()):
+        return profile_tables.read_profiles(path, tracts)
+    finish_interrupted(path.parent)
+    record, digest = read_record(path.parent / _RECORD), file_hash(path)
+    if record.get("tensors") != digest:
+        profiles = profile_tables.read_profiles(path, tracts)
+        note = (
+            "The extraction record beside the profile table describes another table, so its anatomy, quality "
+            "control and acquisition measures were not used."
         )
+        return replace(profiles, notes=(*profiles.notes, note))
+    with reading(path.parent / _RECORD):
+        provenance = typed(record | {"inputs": record["inputs"] | {str(path): digest}}, Provenance)
+        if record["format_version"] == 1:
+            profiles = migrated_profiles(profile_tables.read_profiles(path, tracts), path.parent, record)
+            return replace(profiles, provenance=provenance)
+    with reading(path.parent / _ARRAYS):
+        profiles = unpack(read_npz(path.parent / _ARRAYS), Profiles)
+    return _narrowed(replace(profiles, provenance=provenance), tracts, path)
 
 
-def write_source(folder: Path, source: Source) -> None:
-    """Write tensors.tsv and extraction/. The record goes last and names the table that it describes."""
-    (folder / _BESIDE / "record.json").unlink(missing_ok=True)
-    write_table(folder / _BESIDE / "qc.tsv", source.sequences.qc)
-    write_arrays(folder / _BESIDE / "anatomy.npz", source.anatomy)
-    write_sequences(folder / "tensors.tsv", source.sequences)
-    record = source.record | {"tensors": file_hash(folder / "tensors.tsv")}
-    write_json(folder / _BESIDE / "record.json", record)
+def _narrowed(profiles: Profiles, tracts: Sequence[str] | None, path: Path) -> Profiles:
+    if not tracts:
+        return profiles
+    names = [tracts] if isinstance(tracts, str) else tracts
+    held = list(profiles.qc["tract"].unique())
+    if unknown := [name for name in names if name not in held]:
+        raise InputError(f"`tracts` names {listing(unknown)}, but {path} holds {listing(held, 30)}.")
+    return replace(
+        profiles,
+        tracts={name: tract for name, tract in profiles.tracts.items() if name in names},
+        node_labels={name: labels for name, labels in profiles.node_labels.items() if name in names},
+        qc=profiles.qc[profiles.qc["tract"].isin(names)].reset_index(drop=True),
+    )
 
 
-def read_source(path: Path, tracts: Sequence[str]) -> Source:
-    """Any tensor table, with the record beside it if that describes this very table."""
-    sequences = read_sequences(path, tracts)
-    beside = path.parent / _BESIDE
-    if not (beside / "record.json").is_file():
-        return Source(sequences)
-    record = json.loads((beside / "record.json").read_bytes())
-    if record.get("format_version") != FORMAT_VERSION or record.get("tensors") != file_hash(path):
-        note = "The extraction record beside the tensor table describes another table, so it was not used."
-        return Source(replace(sequences, notes=(*sequences.notes, note)))
-    qc = read_result_table(beside / "qc.tsv")
-    qc = qc[qc["tract"].isin(sequences.tracts)] if tracts else qc
-    sequences = replace(sequences, qc=qc, notes=(*record["notes"], *sequences.notes))
-    return Source(sequences, record, read_arrays(beside / "anatomy.npz"))
+def save_profiles(profiles: Profiles, folder: str | os.PathLike) -> Path:
+    """Save profiles as ``neurosru extract`` does, so that `read_profiles` gives them back whole.
+
+    Results in the folder that came from other profiles are removed. Files that neurosru did not write are
+    never replaced.
+
+    Returns
+    -------
+    Path
+        Of tensors.tsv.
+
+    Examples
+    --------
+    >>> tracts = {"LM1": "demo/cohort/{subject}/LM1.nii.gz"}
+    >>> profiles = neurosru.extract("demo/cohort/manifest.tsv", tracts)
+    >>> neurosru.save_profiles(profiles, "out/profiles").name
+    'tensors.tsv'
+    """
+    folder = Path(folder).expanduser().absolute()
+    with claim(folder, {"extraction": (), "results": ()}, map(Path, profiles.provenance.inputs)) as update:
+        commit_extraction(update, stage_extraction(update, profiles))
+    return folder / TENSORS
+
+
+def extraction_patterns(labelled_tracts: Iterable[str] = ()) -> list[str]:
+    """Glob patterns for the names that `stage_extraction` may write."""
+    labels = [f"maps/{tract_pattern(tract)}/subjects/*_nodes.nii.gz" for tract in labelled_tracts]
+    return [TENSORS, _RECORD, _ARRAYS, _QC, *labels]
+
+
+def stage_extraction(update: Update, profiles: Profiles) -> Profiles:
+    """Stage the files, and give the profiles as `read_profiles` will: with tensors.tsv among the inputs."""
+    pieces = table_pieces(profile_tables.profile_table(profiles))
+    digest = update.stage("extraction", [(TENSORS, (piece.encode() for piece in pieces))])[TENSORS]
+    files = {
+        _QC: table_text(profiles.qc).encode(),
+        _ARRAYS: npz_bytes(pack(replace(profiles, provenance=Provenance()))),
+        _RECORD: json_bytes(_record(profiles) | {"tensors": digest}),
+    }
+    update.stage("extraction", files.items())
+    update.stage("extraction", _label_files(profiles))
+    inputs = profiles.provenance.inputs | {str(update.folder / TENSORS): digest}
+    return replace(profiles, provenance=replace(profiles.provenance, inputs=inputs))
+
+
+def commit_extraction(update: Update, staged: Profiles) -> None:
+    """Commit an extraction without an analysis. Earlier results stay only if they are of the same table."""
+    analysed = analysed_inputs(update.folder)
+    stale = staged.provenance.inputs[str(update.folder / TENSORS)] not in (analysed or ())
+    if stale:
+        files = {"qc.tsv": table_text(staged.qc).encode(), "run.json": json_bytes(_record(staged))}
+        update.stage("results", files.items())
+        update.stage("report")
+    update.commit()
+    if stale and analysed is not None:
+        logger.info("The results in %s were of other profiles, and have been removed.", update.folder)
+
+
+def _record(profiles: Profiles) -> dict[str, Any]:
+    return {
+        "format_version": FORMAT_VERSION,
+        "command": "extract",
+        **asdict(profiles.provenance),
+        "tracts": list(profiles.tracts),
+        "notes": profiles.notes,
+    }
+
+
+def _label_files(profiles: Profiles) -> Iterator[tuple[str, bytes]]:
+    for tract, folder in tract_folders(profiles.tracts).items():
+        labels = profiles.node_labels.get(tract, {})
+        for scan, name in safe_names(labels).items():
+            volume = labels[scan].volume()
+            yield f"maps/{folder}/subjects/{name}_nodes.nii.gz", nifti_bytes(volume.voxels, volume.affine)

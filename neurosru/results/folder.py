@@ -1,117 +1,132 @@
-"""The result folder: written once by a test, read back by the report."""
+"""The files of a finished analysis, and how they are read back."""
 
-import json
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
-from zipfile import BadZipFile
 
 import pandas as pd
 
 from neurosru.errors import InputError
-from neurosru.files import Arrays, read_arrays, write_arrays, write_json
-from neurosru.tables.text_table import read_table, write_table
+from neurosru.files import json_bytes, npz_bytes
+from neurosru.profiles import Volume
+from neurosru.results.data import TABLES, Record, ResultData, TractDetail
+from neurosru.results.format1.migration import migrated_results
+from neurosru.results.maps import MAP_PATTERNS, tract_maps
+from neurosru.results.names import tract_folders, tract_pattern
+from neurosru.results.ownership import finish_interrupted
+from neurosru.results.packing import pack, typed, unpack
+from neurosru.results.reading import expect_rows, read_npz, read_record, read_tsv, reading
+from neurosru.tables.text_table import table_text
 from neurosru.version import FORMAT_VERSION
 
-TABLES = ("results", "parts", "nodes", "qc", "balance", "training")
-_TEXT = {"subject", "group", "tract", "test", "part", "measure", "reason", "variable", "level", "a", "b"}
-_FLAGS = {"included", "exact"}
+_MODEL_PATTERNS = ("pooled.npz", "group_[ab].npz")
 
 
 @dataclass(frozen=True)
-class Results:
-    """All that a finished test saves. Group A is ``run["groups"][0]``; differences are A minus B.
+class _Layout:
+    """What a table's file cannot say of itself: how long it should be, and its columns' types."""
 
-    Attributes
-    ----------
-    results : DataFrame
-        ``tract test n statistic p p_fwer n_a n_b p_low p_high p_min resamples exact``. ``test`` is
-        ``spdsru``, ``spdsru_mean`` or ``cramer`` (the baseline has only the last). ``p_fwer`` is corrected
-        over the tracts, per test. ``p_low`` and ``p_high`` are the 95% Monte Carlo interval of ``p``;
-        ``p_min`` is the smallest attainable p.
-    parts : DataFrame
-        ``tract part p p_fwer``, corrected over all tracts and parts. ``profile``, ``local`` and
-        ``orientation`` concern mean tensors; ``weights`` and ``roughness`` variability. A part with nothing
-        to test, such as the orientation of diagonal tensors, has no row. Empty for the baseline.
-    nodes : DataFrame
-        ``tract node measure effect p_fwer effect_low effect_high difference difference_low difference_high
-        mean_a mean_a_low mean_a_high mean_b mean_b_low mean_b_high t``. ``effect`` is the adjusted
-        ``difference`` in within-group SDs; the means are unadjusted; intervals are 95% and pointwise;
-        diffusivities are in mm^2/s. ``p_fwer`` is corrected over all tracts, nodes and measures.
-    qc : DataFrame
-        ``subject tract group included reason nodes_filled distance``, then what extraction measured.
-        ``distance`` is the root mean squared Stein distance from the cohort's mean profile.
-    balance : DataFrame
-        ``variable level a b smd``.
-    training : DataFrame
-        ``tract step loss previous_node mean stride``: the pooled model's loss per step and the (constant)
-        losses of the two trivial predictors, as mean squared Stein distances between every ``stride``-th
-        node. Empty for the baseline.
-    arrays : dict
-        For the k-th tract of ``run["tracts"]``: ``null_<test>_<k>`` (resamples,) and ``means_<k>``
-        (2, nodes, 3, 3), the groups' aligned mean tensors. Where images were the input, also ``centres_<k>``
-        (nodes, 3) and ``points_<k>`` (m, 3) in world mm with their node ``labels_<k>`` (m,), and possibly
-        ``background`` (3-D, RAS-ordered) with ``background_affine``.
-    run : dict
-        ``format_version``, ``command`` (``run``, ``test`` or ``baseline``), ``settings`` (flat; ``group``,
-        ``covariates``, ``blocks``, ``paired``, ``permutations``, ``seed``, ``refit`` and more; it holds
-        absolute paths), ``seed``, ``versions`` (by package), ``inputs`` (absolute path to SHA-256),
-        ``groups`` (A and B), ``tracts`` (those tested), ``skipped`` (tract to reason), ``models`` (tract to
-        its folder), ``oriented``, ``notes`` and ``methods`` (sentences without paths).
-    """
-
-    results: pd.DataFrame
-    parts: pd.DataFrame
-    nodes: pd.DataFrame
-    qc: pd.DataFrame
-    balance: pd.DataFrame
-    training: pd.DataFrame
-    arrays: Arrays
-    run: dict[str, Any]
+    rows: int
+    dtypes: dict[str, str]
+    text: tuple[str, ...]
 
 
-def write_results(folder: Path, results: Results) -> None:
-    """Write the folder's files. run.json goes last, so a folder that has one is whole."""
-    (folder / "run.json").unlink(missing_ok=True)
-    for name in TABLES:
-        write_table(folder / f"{name}.tsv", getattr(results, name))
-    write_arrays(folder / "arrays.npz", results.arrays)
-    write_json(folder / "run.json", results.run)
+@dataclass(frozen=True)
+class _Stored:
+    """The content of arrays.npz. The models that ``tracts`` name have files of their own."""
+
+    tables: dict[str, _Layout]
+    tracts: dict[str, TractDetail]
+    background: Volume | None
 
 
-def read_results(folder: str | Path) -> Results:
-    """The tables, arrays and record of a finished `run`, `test` or `baseline`."""
-    folder = Path(folder)
-    try:
-        run = json.loads((folder / "run.json").read_bytes())
-        arrays = read_arrays(folder / "arrays.npz")
-    except (OSError, ValueError, EOFError, BadZipFile) as error:
+def run_record(data: ResultData) -> dict[str, Any]:
+    """The content of run.json."""
+    folders = tract_folders(data.tracts)
+    return {
+        "format_version": FORMAT_VERSION,
+        **asdict(data.record),
+        "groups": data.record.term.levels,
+        "tracts": list(data.tracts),
+        "models": {name: f"models/{folders[name]}" for name, each in data.tracts.items() if each.models},
+    }
+
+
+def result_patterns(tracts: Iterable[str]) -> list[str]:
+    """Glob patterns for the names that `result_files` may give for these tracts."""
+    patterns = ["run.json", "arrays.npz", *(f"{name}.tsv" for name in TABLES)]
+    for folder in map(tract_pattern, tracts):
+        patterns += [f"models/{folder}/{name}" for name in _MODEL_PATTERNS]
+        patterns += [f"maps/{folder}/{name}" for name in MAP_PATTERNS]
+    return patterns
+
+
+def result_files(data: ResultData) -> Iterator[tuple[str, bytes]]:
+    """Each file's name within the folder, and its content."""
+    tables = {name: getattr(data, name) for name in TABLES}
+    for name, table in tables.items():
+        yield f"{name}.tsv", table_text(table).encode()
+    for tract, folder in tract_folders(data.tracts).items():
+        for name, weights in data.tracts[tract].models.items():
+            yield f"models/{folder}/{name}.npz", npz_bytes(weights)
+        for name, content in tract_maps(data, tract):
+            yield f"maps/{folder}/{name}", content
+    layouts = {name: _layout(table) for name, table in tables.items()}
+    tracts = {
+        name: replace(each, models=dict.fromkeys(each.models, {})) for name, each in data.tracts.items()
+    }
+    yield "arrays.npz", npz_bytes(pack(_Stored(layouts, tracts, data.background)))
+    yield "run.json", json_bytes(run_record(data))
+
+
+def _layout(table: pd.DataFrame) -> _Layout:
+    text = tuple(name for name in table if pd.api.types.infer_dtype(table[name]) in ("string", "empty"))
+    return _Layout(len(table), {name: str(dtype) for name, dtype in table.dtypes.items()}, text)
+
+
+def read_run(folder: Path) -> dict[str, Any]:
+    """The run.json of a finished analysis. Any other folder is refused."""
+    finish_interrupted(folder)
+    path = folder / "run.json"
+    if not path.exists():
+        raise InputError(f"{folder} holds no finished results: {path} is missing. Give an analysis's folder.")
+    run = read_record(path)
+    if run.get("command") == "extract":
         raise InputError(
-            f"{folder} holds no finished results ({error}). Run `neurosru run`, `test` or `baseline` "
-            "with it as --out."
-        ) from None
-    if run.get("format_version") != FORMAT_VERSION:
-        raise InputError(
-            f"{folder / 'run.json'} has format version {run.get('format_version')}, and this neurosru reads "
-            f"{FORMAT_VERSION}. Upgrade neurosru."
+            f"{folder} holds no finished results, only extracted profiles. Analyse {folder / 'tensors.tsv'}."
         )
-    return Results(
-        **{name: read_result_table(folder / f"{name}.tsv") for name in TABLES}, arrays=arrays, run=run
-    )
+    return run
 
 
-def read_result_table(path: Path) -> pd.DataFrame:
-    """One of the folder's tables, with labels as text, flags as booleans and the rest as numbers."""
-    table = read_table(path)
-    for name, cells in table.items():
-        if name in _FLAGS:
-            table[name] = cells.str.lower() == "true"
-        elif name in _TEXT:
-            table[name] = cells.astype(str)
-        else:
-            # What extraction measured may be text.
-            with suppress(ValueError):
-                numbers = cells.replace("n/a", "nan")
-                table[name] = numbers.astype(int if numbers.str.fullmatch(r"-?\d+").all() else float)
-    return table.reset_index(drop=True)
+def analysed_inputs(folder: Path) -> set[str] | None:
+    """The hashes of the inputs of the analysis in ``folder``, or None if it holds none."""
+    try:
+        return set(read_run(folder).get("inputs", {}).values())
+    except InputError:
+        return None
+
+
+def read_folder(folder: Path) -> ResultData:
+    """The results in a folder of any released format."""
+    run = read_run(folder)
+    with reading(folder / "run.json"):
+        if run["format_version"] == 1:
+            return migrated_results(folder, run)
+        record = typed(run, Record)
+    with reading(folder / "arrays.npz"):
+        stored = unpack(read_npz(folder / "arrays.npz"), _Stored)
+    tables = {name: _read_table(folder / f"{name}.tsv", layout) for name, layout in stored.tables.items()}
+    tracts = {}
+    for tract, name in tract_folders(stored.tracts).items():
+        detail = stored.tracts[tract]
+        models = {model: read_npz(folder / "models" / name / f"{model}.npz") for model in detail.models}
+        tracts[tract] = replace(detail, models=models)
+    return ResultData(**tables, tracts=tracts, record=record, background=stored.background)
+
+
+def _read_table(path: Path, layout: _Layout) -> pd.DataFrame:
+    table = read_tsv(path, layout.text)
+    with reading(path):
+        expect_rows(table, layout.rows)
+        return table.astype(layout.dtypes)

@@ -1,62 +1,186 @@
-"""The output folder: one run at a time, and never over a file that is not ours."""
+"""Writing to a folder: one run at a time, all files or none, and never over a file that is not ours.
 
-import re
-from collections.abc import Iterable, Iterator
+New files are written to ``.neurosru/staged``. Renaming that to ``.neurosru/ready`` commits them. They then
+move into place, the ledger last, and whoever finds ``ready`` after a kill finishes the move.
+"""
+
+import hashlib
+import logging
+import os
+import shutil
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from filelock import FileLock, Timeout
 
 from neurosru.errors import InputError
-from neurosru.results.folder import TABLES
+from neurosru.files import json_bytes, write_bytes
+from neurosru.results.format1.files import written_files
+from neurosru.results.ledger import LEDGER, Ledger, Part, hashes, holds, read_ledger
 from neurosru.text import listing
 
-WORK = ".neurosru"
-"""Holds the lock and the finished pieces of work from which a run resumes."""
+logger = logging.getLogger(__name__)
 
-_RESULTS = ("run.json", "report.html", "arrays.npz", *(f"{name}.tsv" for name in TABLES))
-_PER_TRACT = ("models/[0-9]*/pooled.npz", "models/[0-9]*/group_[ab].npz", "export/[0-9]*/*.[ct]sv")
+WORK = ".neurosru"
+"""Holds the lock, files on their way in, and the finished pieces of work from which a run resumes."""
+
+Files = Iterable[tuple[str, bytes | Iterable[bytes]]]
+"""Names within a folder, each with its content, whole or in pieces."""
+
+Intent = Mapping[Part, Sequence[str]]
+"""The parts that a run will replace, with glob patterns for the names that it may write."""
+
+_ELSEWHERE = "or use another folder (`out`)"
+
+
+class Update:
+    """Changes to a claimed folder. None shows before `commit`."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.cache = folder / WORK / "cache"
+        self.ledger = _ledger_of(folder)
+        self._staged = folder / WORK / "staged"
+        self._parts: Ledger = {}
+
+    def stage(self, part: Part, files: Files = ()) -> dict[str, str]:
+        """Add files to the content that will replace all of ``part``, and give its hashes so far."""
+        written = self._parts.setdefault(part, {})
+        for name, content in files:
+            written[name] = _write(self._staged / name, content)
+        return written
+
+    def commit(self) -> None:
+        new = self.ledger | self._parts
+        _refuse_foreign(self.folder, hashes(self._parts), self.ledger, new)
+        _write(self._staged / LEDGER, json_bytes(new))
+        if self.ledger and not (self.folder / LEDGER).exists():
+            # The files that tell what version 0.1.0 wrote are about to be replaced.
+            write_bytes(self.folder / LEDGER, json_bytes(self.ledger))
+        self._staged.rename(self.folder / WORK / "ready")
+        _move_in(self.folder)
+        self.ledger, self._parts = new, {}
 
 
 @contextmanager
-def claim(folder: Path, inputs: Iterable[Path] = ()) -> Iterator[Path]:
-    """Lock ``folder`` for this run, and give the path of its cache."""
-    present = [folder / name for name in _RESULTS if (folder / name).exists()]
-    if clash := [path for path in inputs if path.exists() and any(map(path.samefile, present))]:
-        raise InputError(f"{clash[0]} is an input, and the results would replace it. Choose another --out.")
-    if present and not (folder / WORK).exists() and not _has_our_record(folder):
-        raise InputError(
-            f"{folder} already holds {listing(path.name for path in present)}, which neurosru did not write "
-            "and would replace. Choose another --out."
-        )
+def claim(folder: Path, intent: Intent | None = None, inputs: Iterable[Path] = ()) -> Iterator[Update]:
+    """Lock ``folder``, once it is clear that the run would replace no input and nothing of the user's."""
+    finish_interrupted(folder)
+    if intent:
+        _refuse_clashes(folder, intent, inputs)
+    with _locked(folder):
+        shutil.rmtree(folder / WORK / "staged", ignore_errors=True)
+        try:
+            yield Update(folder)
+        finally:
+            shutil.rmtree(folder / WORK / "staged", ignore_errors=True)
+
+
+def finish_interrupted(folder: Path) -> None:
+    """Move in the rest of an update that was committed, and then killed."""
+    ready = folder / WORK / "ready"
+    if not ready.exists():
+        return
+    with _locked(folder):
+        new = read_ledger(ready) or {}
+        waiting = [name for name in hashes(new) if (ready / name).exists()]
+        _refuse_foreign(folder, waiting, _ledger_of(folder), new)
+        _move_in(folder)
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
     try:
         (folder / WORK).mkdir(parents=True, exist_ok=True)
         held = FileLock(folder / WORK / "lock").acquire(blocking=False)
     except Timeout:
         raise InputError(
-            f"{folder} is locked: another run is writing to it. Wait for that run, or choose another --out."
+            f"{folder} is locked: another run is writing to it. Wait for that run, {_ELSEWHERE}."
         ) from None
     except (FileExistsError, NotADirectoryError, PermissionError) as error:
-        raise InputError(f"{folder} cannot be used as a folder ({error}). Choose another --out.") from None
+        raise InputError(f"{folder} cannot be used as a folder ({error}). Choose another `out`.") from None
     with held:
-        yield folder / WORK / "cache"
+        yield
 
 
-def _has_our_record(folder: Path) -> bool:
-    return (folder / "run.json").is_file() and b'"neurosru"' in (folder / "run.json").read_bytes()
+def _ledger_of(folder: Path) -> Ledger:
+    return read_ledger(folder) or written_files(folder)
 
 
-def clear_results(folder: Path) -> None:
-    """Remove an earlier analysis, once its replacement is ready, so that no file of it passes as new."""
-    for name in _RESULTS:
-        (folder / name).unlink(missing_ok=True)
-    for path in [path for pattern in _PER_TRACT for path in folder.glob(pattern)]:
-        path.unlink()
+def _refuse_clashes(folder: Path, intent: Intent, inputs: Iterable[Path]) -> None:
+    ledger = _ledger_of(folder)
+    patterns = [pattern for part in intent for pattern in intent[part]]
+    names = {path.relative_to(folder).as_posix() for pattern in patterns for path in folder.glob(pattern)}
+    doomed = {(folder / name).resolve() for name in names.union(*(ledger.get(part, ()) for part in intent))}
+    for path in inputs:
+        if path.resolve() in doomed:
+            raise InputError(f"{path} is an input, and the results would replace it. Copy it, {_ELSEWHERE}.")
+    # A pattern stands for itself too, so that a file or link in the place of its folder is found.
+    _refuse_foreign(folder, sorted({*names, *patterns}), ledger, {})
+
+
+def _refuse_foreign(folder: Path, names: Iterable[str], old: Ledger, new: Ledger) -> None:
+    """Refuse to write ``names`` where anything but our own unchanged files is in the way."""
+    before, after = hashes(old), hashes(new)
+    obstacles = dict.fromkeys(
+        obstacle for name in names if (obstacle := _obstacle(folder, name, before.get(name), after.get(name)))
+    )
+    problems = []
+    if changed := [name for name in obstacles if name in before]:
+        problems.append(
+            f"In {folder}, {listing(changed)} changed after neurosru wrote there, and would be replaced. "
+            f"Move or delete what changed, {_ELSEWHERE}."
+        )
+    if foreign := [name for name in obstacles if name not in before]:
+        problems.append(
+            f"{folder} already holds {listing(foreign)}, which neurosru did not write (according to {LEDGER}) "
+            f"and which would be replaced. Move what is yours, {_ELSEWHERE}."
+        )
+    if problems:
+        raise InputError(*problems)
+
+
+def _obstacle(folder: Path, name: str, *digests: str | None) -> str | None:
+    for parent in PurePosixPath(name).parents[:-1]:
+        if os.path.islink(folder / parent) or os.path.isfile(folder / parent):
+            return str(parent)
+    return name if os.path.lexists(folder / name) and not holds(folder, name, *digests) else None
+
+
+def _write(path: Path, content: bytes | Iterable[bytes]) -> str:
+    """Write through to the disk, and return the SHA-256."""
+    digest = hashlib.sha256()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("wb") as file:
+        for piece in [content] if isinstance(content, bytes) else content:
+            digest.update(piece)
+            file.write(piece)
+        file.flush()
+        os.fsync(file.fileno())
+    return digest.hexdigest()
+
+
+def _move_in(folder: Path) -> None:
+    """Carry out a committed update. It can be repeated after a kill at any point."""
+    ready = folder / WORK / "ready"
+    if (ledger := read_ledger(ready)) is not None:
+        old, new = hashes(read_ledger(folder) or {}), hashes(ledger)
+        for name in sorted(old.keys() - new.keys()):
+            _remove(folder, name, old[name])
+        for name in [*new, LEDGER]:
+            if (ready / name).exists():
+                (folder / name).parent.mkdir(parents=True, exist_ok=True)
+                (ready / name).replace(folder / name)
+    shutil.rmtree(ready, ignore_errors=True)
+
+
+def _remove(folder: Path, name: str, digest: str) -> None:
+    """Delete a file that is no longer current, and the folders that this empties."""
+    if holds(folder, name, digest):
+        (folder / name).unlink()
         with suppress(OSError):
-            path.parent.rmdir()
-            path.parent.parent.rmdir()
-
-
-def tract_folder(index: int, name: str) -> str:
-    """A file name for any tract name."""
-    return "-".join([f"{index + 1:02}", *re.findall("[A-Za-z0-9]+", name[:60])])
+            for parent in PurePosixPath(name).parents[:-1]:
+                (folder / parent).rmdir()
+    elif os.path.lexists(folder / name):
+        logger.warning("%s is from an earlier run. It was changed since, so it is kept.", folder / name)

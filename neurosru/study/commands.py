@@ -1,110 +1,112 @@
-"""The commands `test` and `baseline`: from a table of tensors to a result folder."""
+"""The commands that start from tables: `test`, `baseline` and `report`."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
-import pandas as pd
-
-from neurosru.design.sample import Sample, balance, select_sample
-from neurosru.errors import InputError
-from neurosru.files import file_hash, write_arrays
-from neurosru.parallel import Executor, Progress
-from neurosru.report.page import write_report
-from neurosru.results.extracted import Source, read_source, versions
-from neurosru.results.folder import Results, write_results
-from neurosru.results.ownership import claim, clear_results, tract_folder
-from neurosru.study.analysis import analyse, tabulate
-from neurosru.study.export import export
-from neurosru.study.methods import describe
-from neurosru.study.plan import Plan, copies, make_plan
-from neurosru.study.settings import Comparison, Settings, Testing, Workers
-from neurosru.tables.cells import label_key
-from neurosru.tables.matching import match_subjects
+from neurosru.design.relabellings import check_resamples
+from neurosru.parallel import Executor, Progress, allocated_cpus
+from neurosru.profiles import Profiles
+from neurosru.results.extracted import read_profiles
+from neurosru.results.folder import read_run, result_files, result_patterns
+from neurosru.results.names import tract_folders, tract_pattern
+from neurosru.results.ownership import Intent, Update, claim
+from neurosru.stats.inputs import Refit
+from neurosru.study.analysis import run_plan
+from neurosru.study.export import check_export, export_files, export_names
+from neurosru.study.flags import with_flags
+from neurosru.study.outcomes import check_tests
+from neurosru.study.plan import make_plan
+from neurosru.study.question import Plan, Question
+from neurosru.study.results import Results, read_results, report_files, report_patterns
+from neurosru.study.selection import needed_tracts
+from neurosru.study.settings import DEFAULT_MAX_JOBS, Comparison, Settings, Workers
 from neurosru.tables.subjects import Subjects, read_subjects
-from neurosru.version import FORMAT_VERSION
 
 
-@dataclass(frozen=True)
-class Study:
-    """A comparison that has passed every check. ``inputs`` maps each table that was read to its hash."""
-
-    command: str
-    settings: Settings
-    source: Source
-    plan: Plan
-    notes: list[str]
-    inputs: dict[str, str]
+def question_of(settings: Settings) -> Question:
+    options = settings.model_dump(include=set(Comparison.model_fields))
+    return Question(**options | {"exclude": settings.path("exclude") if settings.exclude else None})
 
 
-def sample_of(subjects: Subjects, settings: Settings) -> Sample:
-    return select_sample(subjects, **settings.model_dump(include=set(Comparison.model_fields) - {"tracts"}))
+def executor_of(settings: Settings, cache: Path | None, progress: Progress | None) -> Executor:
+    jobs = settings.jobs or min(allocated_cpus(), DEFAULT_MAX_JOBS)
+    return Executor(jobs, settings.scheduler, cache, progress)
 
 
-def hashes(paths: Iterable[Path]) -> dict[str, str]:
-    return {str(path): file_hash(path) for path in paths}
+def analysis_intent(settings: Settings, tracts: Iterable[str], measures: Iterable[str]) -> Intent:
+    """What an analysis of these tracts and measures may write."""
+    tracts = list(tracts)
+    exported = export_names(list(measures)) if settings.export else []
+    exports = [f"export/{tract_pattern(tract)}/{name}" for tract in tracts for name in exported]
+    return {"results": [*result_patterns(tracts), *exports], "report": report_patterns()}
 
 
 def compare(command: str, settings: Settings, progress: Progress | None = None) -> Results:
     """Run ``test`` or ``baseline``."""
-    tensors, table, out = map(settings.path, ("tensors", "subjects", "out"))
+    source, table, out = map(settings.path, ("tensors", "subjects", "out"))
+    check_resamples(settings.permutations)
     subjects = read_subjects(table, group=settings.group)
-    source = read_source(tensors, settings.tracts)
-    scans, notes = match_subjects(subjects, source.sequences.qc["subject"], tensors)
-    sample = _with_absentees(sample_of(subjects.subset(scans.values()), settings), subjects, scans, settings)
-    plan = make_plan(source.sequences, sample, scans, settings.permutations, settings.seed)
-    study = Study(command, settings, source, plan, notes, hashes([tensors, table]))
-    with claim(out, [tensors, table]) as cache:
-        return finish(study, settings.executor(cache, progress))
+    profiles = read_profiles(source, needed_tracts(question_of(settings)))
+    plan = checked_plan(command, settings, profiles, subjects)
+    tracts, measures = (tract.name for tract in plan.tracts), (measure.name for measure in plan.measures)
+    inputs = map(Path, profiles.provenance.inputs | plan.inputs)
+    with claim(out, analysis_intent(settings, tracts, measures), inputs) as update:
+        executor = executor_of(settings, update.cache, progress)
+        return analyse_into(update, command, settings, plan, profiles, executor)
 
 
-def _with_absentees(sample: Sample, subjects: Subjects, scans: dict[str, str], settings: Settings) -> Sample:
-    """Add those who have no tensors to the left out, so that they are counted in their groups."""
-    labels = subjects.table[subjects.column(settings.group, "--group")].drop(list(scans.values()))
-    levels = {label_key(level): level for level in sample.levels}
-    groups = [levels.get(label_key(label), label) for label in labels]
-    absent = pd.DataFrame({"subject": labels.index, "group": groups, "reason": "not in the tensor table"})
-    return replace(sample, left_out=pd.concat([sample.left_out, absent], ignore_index=True))
+def checked_plan(command: str, settings: Settings, profiles: Profiles, subjects: Subjects) -> Plan:
+    """The plan, with every refusal that can come before the tests."""
+    plan = make_plan(profiles, subjects, question_of(settings), keep_tensors=command == "baseline")
+    check_resamples(settings.permutations, len(plan.tracts))
+    check_tests(plan, _refit(command, settings))
+    if settings.export:
+        check_export(plan)
+    return plan
 
 
-def finish(study: Study, executor: Executor) -> Results:
-    """Test, save and report, in a folder that is already claimed."""
-    settings, plan, source, out = study.settings, study.plan, study.source, study.settings.path("out")
-    modelled = study.command != "baseline"
-    if modelled and (short := [tract.name for tract in plan.tracts if len(tract.nodes) < 2]):
-        raise InputError(f"{short} have one node, and the SPD-SRU needs a sequence. Use `neurosru baseline`.")
-    outcomes = analyse(plan, settings.refit if modelled else None, executor)
-    tables, arrays = tabulate(plan, outcomes)
-    folders = {tract.name: tract_folder(k, tract.name) for k, tract in enumerate(plan.tracts)}
-    shown = {*Comparison.model_fields, *Testing.model_fields, *Workers.model_fields}
-    run = {
-        "format_version": FORMAT_VERSION,
-        "command": study.command,
-        "settings": source.record.get("settings", {})
-        | settings.model_dump(mode="json", include=shown, exclude=set() if modelled else {"refit"}),
-        "seed": settings.seed,
-        "versions": source.record.get("versions", {}) | versions(*["numba"] * modelled),
-        "inputs": source.record.get("inputs", {}) | study.inputs,
-        "groups": list(plan.sample.levels),
-        "tracts": list(folders),
-        "skipped": plan.skipped,
-        "models": {name: f"models/{folder}" for name, folder in folders.items() if modelled},
-        "oriented": source.sequences.oriented,
-        "notes": [*source.sequences.notes, *study.notes, *copies(plan)],
-        "methods": source.record.get("methods", [])
-        + describe(plan, settings, tables, oriented=source.sequences.oriented),
-    }
-    results = Results(
-        **tables, balance=balance(plan.sample), arrays=arrays | source.anatomy_of(list(folders)), run=run
+def analyse_into(
+    update: Update, command: str, settings: Settings, plan: Plan, profiles: Profiles, executor: Executor
+) -> Results:
+    """Test and report, and commit the results together with whatever is staged."""
+    data = run_plan(
+        plan,
+        profiles,
+        question_of(settings),
+        command=command,
+        n_resamples=settings.permutations,
+        seed=settings.seed,
+        refit=_refit(command, settings),
+        executor=executor,
     )
-    clear_results(out)
-    for outcome, folder in zip(outcomes, folders.values(), strict=True):
-        for name, weights in outcome.models.items():
-            write_arrays(out / "models" / folder / f"{name}.npz", weights)
-        if settings.export:
-            export(out / "export" / folder, outcome.tract)
-    write_results(out, results)
-    if executor.progress:
-        executor.progress("Drawing the report", 0, 1)
-    write_report(out)
+    record = replace(
+        data.record,
+        settings=data.record.settings | settings.model_dump(include={"export", *Workers.model_fields}),
+        notes=tuple(map(with_flags, data.record.notes)),
+        skipped={tract: with_flags(reason) for tract, reason in data.record.skipped.items()},
+    )
+    results = Results(**vars(data) | {"record": record})
+    executor.report("Saving the results")
+    update.stage("results", result_files(results))
+    if settings.export:
+        folders = tract_folders(results.tracts)
+        files = export_files(plan, settings.permutations, settings.seed)
+        update.stage("results", ((f"export/{folders[tract]}/{name}", text) for tract, name, text in files))
+    executor.report("Drawing the report")
+    update.stage("report", report_files(results))
+    update.commit()
     return results
+
+
+def _refit(command: str, settings: Settings) -> Refit | None:
+    return None if command == "baseline" else settings.refit
+
+
+def redraw(folder: Path) -> Path:
+    """Draw a finished analysis's report again, and return its path."""
+    read_run(folder)
+    with claim(folder, {"report": report_patterns()}) as update:
+        update.stage("report", report_files(read_results(folder)))
+        update.commit()
+    return folder / "report.html"

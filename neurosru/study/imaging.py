@@ -1,164 +1,162 @@
 """The commands that start from images: `check`, `extract`, `run` and `demo`."""
 
 import logging
-from contextlib import suppress
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-
-import numpy as np
-import pandas as pd
+from tempfile import TemporaryDirectory
 
 from neurosru.datasets.demo import write_demo_cohort
-from neurosru.design.sample import Sample, balance
+from neurosru.design.relabellings import check_resamples
 from neurosru.errors import InputError
-from neurosru.extraction.cohort import check_images, extract, inspect_cohort
-from neurosru.files import file_hash, write_json, write_text
-from neurosru.parallel import Executor, Progress
-from neurosru.results.extracted import Source, check_replaceable, read_source, versions, write_source
-from neurosru.results.folder import Results, read_results
-from neurosru.results.ownership import claim, clear_results
-from neurosru.study.commands import Study, finish, hashes, sample_of
-from neurosru.study.plan import check_resamples, design_of, make_plan, narrowed, whole_pairs
+from neurosru.extraction.cohort import extract_cohort, inspect_cohort
+from neurosru.extraction.options import Inputs
+from neurosru.extraction.preflight import Cohort, open_cohort
+from neurosru.geometry.tensors import MEASURES
+from neurosru.parallel import Progress
+from neurosru.profiles import Profiles
+from neurosru.results.extracted import commit_extraction, extraction_patterns, stage_extraction
+from neurosru.results.folder import analysed_inputs
+from neurosru.results.ownership import Intent, Update, claim
+from neurosru.study.commands import analyse_into, analysis_intent, checked_plan, executor_of, question_of
+from neurosru.study.preview import Preview, preview
+from neurosru.study.results import Results
+from neurosru.study.selection import needed_tracts
 from neurosru.study.settings import Settings
 from neurosru.tables.subjects import Subjects, read_subjects
-from neurosru.tables.text_table import write_table
-from neurosru.version import FORMAT_VERSION
+from neurosru.text import listing
 
 logger = logging.getLogger(__name__)
 
 _DEMO_NOTICE = (
-    "A synthetic cohort, written by `neurosru demo`. Patients have a lesion in LM1 and none in RM1.\n"
+    b"A synthetic cohort, written by `neurosru demo`. Patients have a lesion in LM1 and none in RM1.\n"
 )
 
 
 @dataclass(frozen=True)
 class Checked:
-    """What `check` found. ``sample`` and ``balance`` are None where the groups could not be read."""
+    """What `check` found. ``design`` is None where the design has a problem."""
 
     problems: list[str]
     notes: list[str]
-    sample: Sample | None
-    balance: pd.DataFrame | None
+    design: Preview | None
 
 
-def _design_problems(subjects: Subjects, settings: Settings) -> tuple[Sample | None, list[str]]:
-    sample = None
+@dataclass(frozen=True)
+class _Opened:
+    """A study whose table and headers have been read, and no voxel yet. ``problems`` are the design's."""
+
+    subjects: Subjects
+    design: Preview | None
+    cohort: Cohort
+    problems: list[str]
+
+
+def inputs_of(settings: Settings) -> Inputs:
+    """The imaging inputs, narrowed to the tracts that the design needs."""
+    needed = needed_tracts(question_of(settings))
+    named = [*needed, *(settings.nodes if isinstance(settings.nodes, dict) else ())]
+    if unknown := [name for name in named if name not in settings.tract]:
+        raise InputError(
+            f"`tracts`, `sides` or `nodes` names {listing(unknown)}, but `tract` gave "
+            f"{listing(settings.tract) or 'none'}. Use those names."
+        )
+    chosen = {name: path for name, path in settings.tract.items() if not needed or name in needed}
+    return Inputs.model_validate(settings.model_dump(include=set(Inputs.model_fields)) | {"tract": chosen})
+
+
+def _open(settings: Settings) -> _Opened:
+    subjects, inputs = read_subjects(settings.path("manifest"), group=settings.group), inputs_of(settings)
     try:
-        sample = sample_of(subjects, settings)
-        design_of(narrowed(sample, whole_pairs(sample, np.ones(len(sample.subjects), bool))))
-        check_resamples(settings.permutations, len(settings.tracts or settings.tract))
+        check_resamples(settings.permutations, len(settings.sides or inputs.tract))
+        design = preview(subjects, question_of(settings))
     except InputError as error:
-        return sample, list(error.problems)
-    return sample, []
+        return _Opened(subjects, None, open_cohort(subjects, inputs), list(error.problems))
+    return _Opened(subjects, design, open_cohort(design.subjects, inputs, design.separators), [])
 
 
-def _chosen(
-    subjects: Subjects, sample: Sample | None, settings: Settings
-) -> tuple[Subjects, dict[str, list]]:
-    """The rows that the comparison needs, and the columns that may separate their acquisitions."""
-    if sample is None:
-        return subjects, {}
-    separators = {str(name): list(column) for name, column in sample.covariates.items()}
-    if sample.blocks is not None:
-        separators[str(settings.blocks)] = list(sample.blocks)
-    return subjects.subset(sample.subjects), separators
+def _ready(settings: Settings) -> _Opened:
+    opened = _open(settings)
+    if problems := opened.problems + opened.cohort.problems:
+        raise InputError(*problems)
+    return opened
+
+
+def _extraction_intent(settings: Settings) -> Intent:
+    return {"extraction": extraction_patterns(settings.tract if settings.node_labels else ())}
+
+
+def _run_intent(settings: Settings) -> Intent:
+    tracts, measures = settings.sides or inputs_of(settings).tract, [*MEASURES, *settings.metric]
+    return {**_extraction_intent(settings), **analysis_intent(settings, tracts, measures)}
+
+
+def _named_files(settings: Settings) -> list[Path]:
+    named = [settings.manifest, settings.exclude, *settings.tract.values()]
+    return [Path(path).expanduser() for path in named if path]
 
 
 def check(settings: Settings, progress: Progress | None = None) -> Checked:
-    """Every problem of the table, the design, the headers and the voxels. Nothing is written."""
-    subjects = read_subjects(settings.path("manifest"), group=settings.group)
-    sample, problems = _design_problems(subjects, settings)
-    chosen, separators = _chosen(subjects, sample, settings)
-    executor = settings.executor(None, progress)
-    faults, notes = inspect_cohort(chosen, settings.inputs, executor, separators=separators)
-    if sample is None:
-        return Checked(problems + faults, notes, None, None)
-    notes += [f"{row.subject} will be left out: {row.reason}." for row in sample.left_out.itertuples()]
-    return Checked(problems + faults, notes, sample, balance(sample))
+    """Every problem of the table, the design, the headers and the voxels.
+
+    The fits are kept in ``out``, for `run` and `extract` to use. Without it nothing is written.
+    """
+    opened = _open(settings)
+    with ExitStack() as stack:
+        cache = stack.enter_context(claim(settings.path("out"))).cache if settings.out else None
+        problems, notes = inspect_cohort(opened.cohort, executor_of(settings, cache, progress))
+    left_out = opened.design.notes if opened.design else ()
+    return Checked(opened.problems + problems, [*notes, *left_out], opened.design)
 
 
-def _extract(
-    subjects: Subjects, separators: dict[str, list], settings: Settings, executor: Executor
-) -> Source:
-    out, inputs = settings.path("out"), settings.inputs
-    found = extract(subjects, inputs, executor, separators=separators)
-    record = {
-        "format_version": FORMAT_VERSION,
-        "command": "extract",
-        "settings": inputs.model_dump(mode="json"),
-        "versions": versions("nibabel", "dipy"),
-        "inputs": hashes([subjects.path]) | found.hashes,
-        "tracts": list(found.sequences.tracts),
-        "notes": list(found.sequences.notes),
-        "methods": found.methods,
-    }
-    source = Source(found.sequences, record, found.anatomy)
-    write_source(out, source)
-    return source
-
-
-def extract_only(settings: Settings, progress: Progress | None = None) -> Source:
-    manifest, out = settings.path("manifest"), settings.path("out")
-    subjects = read_subjects(manifest, group=settings.group)
-    if problems := check_images(subjects, settings.inputs)[0]:
-        raise InputError(*problems)
-    check_replaceable(out)
-    with claim(out, [manifest]) as cache:
-        source = _extract(subjects, {}, settings, settings.executor(cache, progress))
-        with suppress(InputError):  # there are no earlier results
-            if file_hash(out / "tensors.tsv") in read_results(out).run["inputs"].values():
-                return source
-            logger.info("The results in %s were of other tensors, and have been removed.", out)
-        clear_results(out)
-        write_table(out / "qc.tsv", source.sequences.qc)
-        write_json(out / "run.json", source.record)
-    return source
-
-
-def _checked(settings: Settings) -> tuple[Sample, Subjects, dict[str, list]]:
-    subjects = read_subjects(settings.path("manifest"), group=settings.group)
-    sample, problems = _design_problems(subjects, settings)
-    chosen, separators = _chosen(subjects, sample, settings)
-    problems += check_images(chosen, settings.inputs, separators=separators)[0]
-    if problems or sample is None:
-        raise InputError(*problems)
-    return sample, chosen, separators
-
-
-def _run(
-    settings: Settings, checked: tuple[Sample, Subjects, dict[str, list]], executor: Executor
-) -> Results:
-    sample, subjects, separators = checked
+def extract(settings: Settings, progress: Progress | None = None) -> Profiles:
     out = settings.path("out")
-    _extract(subjects, separators, settings, executor)
-    # Reading the saved table back makes `run` the same analysis as `extract` and `test`.
-    source = read_source(out / "tensors.tsv", ())
-    scans = {scan: scan for scan in sample.subjects}
-    plan = make_plan(source.sequences, sample, scans, settings.permutations, settings.seed)
-    return finish(Study("run", settings, source, plan, [], hashes([out / "tensors.tsv"])), executor)
+    cohort = open_cohort(read_subjects(settings.path("manifest"), group=settings.group), inputs_of(settings))
+    if cohort.problems:
+        raise InputError(*cohort.problems)
+    intent: Intent = {**_extraction_intent(settings), "results": ["qc.tsv", "run.json"]}
+    with claim(out, intent, _named_files(settings)) as update:
+        executor = executor_of(settings, update.cache, progress)
+        profiles = stage_extraction(update, extract_cohort(cohort, executor))
+        commit_extraction(update, profiles)
+    return profiles
 
 
 def run(settings: Settings, progress: Progress | None = None) -> Results:
-    out, checked = settings.path("out"), _checked(settings)
-    check_replaceable(out)
-    with claim(out, [settings.path("manifest")]) as cache:
-        return _run(settings, checked, settings.executor(cache, progress))
+    out, opened = settings.path("out"), _ready(settings)
+    with claim(out, _run_intent(settings), _named_files(settings)) as update:
+        return _run_into(update, settings, opened, progress)
+
+
+def _run_into(update: Update, settings: Settings, opened: _Opened, progress: Progress | None) -> Results:
+    executor = executor_of(settings, update.cache, progress)
+    profiles = stage_extraction(update, extract_cohort(opened.cohort, executor))
+    try:
+        plan = checked_plan("run", settings, profiles, opened.subjects)
+    except InputError:
+        # The quality control shows why, but is not worth an earlier analysis.
+        if analysed_inputs(update.folder) is None:
+            commit_extraction(update, profiles)
+            logger.info("The profiles and their quality control are in %s.", update.folder)
+        raise
+    return analyse_into(update, "run", settings, plan, profiles, executor)
 
 
 def demo(settings: Settings, progress: Progress | None = None) -> Results:
     """Generate a cohort in ``out/cohort``, and analyse it as `run` would."""
     out = settings.path("out")
-    notice: Path = out / "cohort" / "README.txt"
-    if notice.parent.exists() and not (notice.is_file() and notice.read_bytes() == _DEMO_NOTICE.encode()):
-        raise InputError(
-            f"{notice.parent} is not the demo's cohort, and would be replaced. Choose another --out."
-        )
-    check_replaceable(out)
-    with claim(out) as cache:
-        logger.info("Generating a synthetic cohort in %s", notice.parent)
-        write_text(notice, _DEMO_NOTICE)
-        manifest, inputs = write_demo_cohort(notice.parent)
-        settings = settings.model_copy(
-            update={"manifest": manifest, "tract": inputs.tract, "covariates": ("age",)}
-        )
-        return _run(settings, _checked(settings), settings.executor(cache, progress))
+    cohort, notice = out / "cohort", out / "cohort" / "README.txt"
+    if cohort.exists() and not (notice.is_file() and notice.read_bytes() == _DEMO_NOTICE):
+        raise InputError(f"{cohort} is not the demo's cohort, and would be replaced. Choose another `out`.")
+    with claim(out, _run_intent(settings)) as update:
+        logger.info("Generating a synthetic cohort in %s", cohort)
+        with TemporaryDirectory() as scratch:
+            manifest, inputs = write_demo_cohort(Path(scratch))
+            paths = sorted(path for path in Path(scratch).rglob("*") if path.is_file())
+            files = {f"cohort/{path.relative_to(scratch).as_posix()}": path.read_bytes() for path in paths}
+        update.stage("cohort", [*files.items(), ("cohort/README.txt", _DEMO_NOTICE)])
+        update.commit()
+        tracts = {name: str(cohort / Path(path).relative_to(scratch)) for name, path in inputs.tract.items()}
+        study = {"manifest": cohort / manifest.name, "tract": tracts, "covariates": ("age",)}
+        settings = settings.model_copy(update=study)
+        return _run_into(update, settings, _ready(settings), progress)

@@ -1,42 +1,79 @@
-"""Every option of the command line and of a TOML recipe, checked."""
+"""Every option of the command line and of a TOML recipe, checked. `--help` imports nothing heavier."""
 
-import difflib
-import tomllib
+import re
 from pathlib import Path
 from typing import Any, Literal
 
-from joblib import cpu_count
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from neurosru.errors import InputError
 from neurosru.extraction.options import Inputs
-from neurosru.parallel import Executor, Progress
 
-_DEFAULT_MAX_JOBS = 8
+DEFAULT_MAX_JOBS = 8
+"""Leaves the rest of a shared server alone, and each worker may hold a whole diffusion image."""
+
+LISTS = ("compare", "tracts", "covariates", "measures")
+"""Options whose text is a list with commas."""
 
 
 class Files(BaseModel):
-    manifest: Path | None = Field(default=None, description="One row per subject, with its group.")
-    tensors: Path | None = Field(
-        default=None, description="A tensors.tsv, AFQ's nodes.csv or pyAFQ's tract_profiles.csv."
+    manifest: Path | None = Field(
+        default=None, description="One row per subject or scan, with its group, scores and covariates."
     )
-    subjects: Path | None = Field(default=None, description="One row per subject, with its group.")
+    tensors: Path | None = Field(
+        default=None,
+        description="Tract profiles: a tensors.tsv, a long or wide table of any measures, a path with "
+        "{subject} for one file each, or a folder of TRACULA's tables.",
+    )
+    subjects: Path | None = Field(
+        default=None, description="One row per subject or scan, with its group, scores and covariates."
+    )
     out: Path | None = Field(default=None, description="The folder to write to.")
 
 
 class Comparison(BaseModel):
-    group: str = Field(default="group", description="The column that holds the groups.")
+    """The fields of `neurosru.study.question.Question`."""
+
+    formula: str | None = Field(
+        default=None,
+        description="The model's right-hand side in R's notation, such as 'group*years + age + C(site)'.",
+    )
+    term: str | None = Field(
+        default=None, description="The formula's term to test. Default: the first, and a:b for a*b."
+    )
+    group: str = Field(default="group", description="Without a formula, the column that holds the groups.")
     compare: tuple[str, str] | None = Field(
         default=None, description="The two groups to compare. Effects are A minus B."
     )
-    tracts: tuple[str, ...] = Field(default=(), description="Only these tracts.")
-    covariates: tuple[str, ...] = Field(default=(), description="Columns to adjust for.")
+    covariates: tuple[str, ...] = Field(default=(), description="Without a formula, columns to adjust for.")
     blocks: str | None = Field(
-        default=None, description="A column, such as site, within which labels are exchanged."
+        default=None,
+        description="A column, such as site, within which labels are exchanged. 'subject' makes the "
+        "estimate one within people.",
     )
     paired: str | None = Field(
         default=None, description="A column whose value each scan shares with one of the other group."
     )
+    clusters: str | None = Field(
+        default=None,
+        description="A column of independent units, such as family. A person's scans are always one.",
+    )
+    sides: dict[str, tuple[str, str]] = Field(
+        default_factory=dict, description="Make two tracts one, with the factor 'side'. Repeatable."
+    )
+    affected: str | None = Field(
+        default=None,
+        description="With --sides, a column of left and right. It adds the factor 'relative' (ipsi, contra).",
+    )
+    exclude: Path | None = Field(
+        default=None, description="Scans to leave out: subject, optionally session and tract, and reason."
+    )
+    tracts: tuple[str, ...] = Field(default=(), description="Only these tracts.")
+    measures: tuple[str, ...] = Field(
+        default=(),
+        description="Only these measures. Default: FA, MD, AD, RD and any --metric; failing those, all.",
+    )
+    node_range: tuple[int, int] | None = Field(default=None, description="Only these nodes, inclusive.")
 
 
 class Testing(BaseModel):
@@ -53,7 +90,7 @@ class Testing(BaseModel):
 class Workers(BaseModel):
     jobs: int | None = Field(
         default=None,
-        description=f"Worker processes; -1 is all allocated CPUs. Default: those, up to {_DEFAULT_MAX_JOBS}.",
+        description=f"Workers; -1 is all allocated CPUs. Default: those, up to {DEFAULT_MAX_JOBS}.",
     )
     scheduler: str | None = Field(default=None, description="Address of a Dask scheduler to work through.")
 
@@ -63,7 +100,7 @@ class Settings(Workers, Testing, Comparison, Inputs, Files):
 
     model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
 
-    @field_validator("tracts", "covariates", mode="before")
+    @field_validator("tracts", "covariates", "measures", mode="before")
     @classmethod
     def _split(cls, value: Any) -> Any:
         if isinstance(value, str):
@@ -78,7 +115,7 @@ class Settings(Workers, Testing, Comparison, Inputs, Files):
             raise ValueError("name exactly two groups, as A,B")
         return value
 
-    @field_validator("tract", mode="before")
+    @field_validator("tract", "metric", mode="before", check_fields=False)
     @classmethod
     def _named(cls, value: Any) -> Any:
         if not isinstance(value, list | str):
@@ -86,8 +123,29 @@ class Settings(Workers, Testing, Comparison, Inputs, Files):
         items = [str(item).partition("=") for item in ([value] if isinstance(value, str) else value)]
         named = {name.strip(): path for name, _, path in items}
         if len(named) < len(items) or not all(name and path for name, path in named.items()):
-            raise ValueError("give each tract once, as NAME=PATH or, for its nodes, NAME=N")
+            raise ValueError("give each tract or metric once, as NAME=PATH or, for its nodes, NAME=N")
         return named
+
+    @field_validator("sides", mode="before")
+    @classmethod
+    def _left_and_right(cls, value: Any) -> Any:
+        usage = "give each pair of tracts once, as NAME=LEFT,RIGHT"
+        try:
+            pairs = {name: cls._split(pair) for name, pair in dict(cls._named(value)).items()}
+        except (ValueError, TypeError):
+            raise ValueError(usage) from None
+        if not all(isinstance(pair, list | tuple) and len(pair) == 2 for pair in pairs.values()):
+            raise ValueError(usage)
+        return pairs
+
+    @field_validator("node_range", mode="before")
+    @classmethod
+    def _first_and_last(cls, value: Any) -> Any:
+        if not isinstance(value, str):
+            return value
+        if ends := re.fullmatch(r"\s*(\d+)\s*-\s*(\d+)\s*", value):
+            return ends.groups()
+        raise ValueError("give the first and last node, as 10-89")
 
     @field_validator("nodes", mode="before")
     @classmethod
@@ -101,71 +159,9 @@ class Settings(Workers, Testing, Comparison, Inputs, Files):
             raise ValueError("give a number of workers, or -1 for all allocated CPUs")
         return value
 
-    @property
-    def n_jobs(self) -> int:
-        return cpu_count() if self.jobs == -1 else self.jobs or min(cpu_count(), _DEFAULT_MAX_JOBS)
-
-    def executor(self, cache: Path | None, progress: Progress | None) -> Executor:
-        return Executor(self.n_jobs, self.scheduler, cache, progress)
-
-    @property
-    def inputs(self) -> Inputs:
-        """The imaging inputs, narrowed to ``tracts``."""
-        named = [*self.tracts, *(self.nodes if isinstance(self.nodes, dict) else ())]
-        if unknown := sorted(set(named) - set(self.tract)):
-            raise InputError(
-                f"--tracts or --nodes names {unknown}, but --tract gave {list(self.tract)}. Use those names."
-            )
-        chosen = {name: path for name, path in self.tract.items() if name in (self.tracts or self.tract)}
-        return Inputs.model_validate(self.model_dump(include=set(Inputs.model_fields)) | {"tract": chosen})
-
     def path(self, name: str) -> Path:
         """One of `Files` that the command cannot do without."""
         path: Path | None = getattr(self, name)
         if path is None:
-            option = name.upper() if name in ("manifest", "tensors") else f"--{name}"
-            raise InputError(f"{option} is missing. Give it on the command line, or as `{name}` in --config.")
+            raise InputError(f"`{name}` is missing. Give it on the command line, or as '{name}' in a recipe.")
         return path.expanduser().absolute()
-
-
-def load_settings(options: dict[str, Any], config: Path | None = None) -> Settings:
-    """The recipe's settings, overridden by ``options``."""
-    recipe = _read_recipe(config).model_dump(exclude_unset=True) if config else {}
-    return _validated(recipe | options, "--")
-
-
-def _validated(values: dict[str, Any], where: str) -> Settings:
-    try:
-        return Settings.model_validate(values)
-    except ValidationError as error:
-        problems: dict[str, str] = {}
-        for fault in error.errors():
-            name = str(fault["loc"][0])
-            reason = f"{fault['msg'].removeprefix('Value error, ')}; got {fault['input']!r}."
-            if fault["type"] == "extra_forbidden":
-                close = difflib.get_close_matches(name, Settings.model_fields, n=1)
-                reason = "no such option. " + (f"Did you mean {close[0]}?" if close else "See --help.")
-            # Of an option that takes two types, the fault found deepest in the value is the telling one.
-            if name not in problems or len(fault["loc"]) > 2:
-                problems[name] = f"{where}{name.replace('_', '-')}: {reason}"
-        raise InputError(*problems.values()) from None
-
-
-def _read_recipe(path: Path) -> Settings:
-    """A TOML file's options, with its paths taken from its own folder."""
-    try:
-        values = tomllib.loads(path.read_text("utf-8-sig"))
-    except (OSError, ValueError) as error:
-        raise InputError(
-            f"{path} cannot be read as TOML in UTF-8: {error}. Windows paths need 'single quotes'."
-        ) from None
-    recipe = _validated({name.replace("-", "_"): value for name, value in values.items()}, f"{path}, ")
-
-    def located(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {name: located(item) for name, item in value.items()}
-        whole = path.absolute().parent / Path(value).expanduser()
-        return whole if isinstance(value, Path) else str(whole)
-
-    paths = recipe.model_fields_set & {*Files.model_fields, *Inputs.PATH_FIELDS}
-    return recipe.model_copy(update={name: located(getattr(recipe, name)) for name in paths})

@@ -1,0 +1,1 @@
+"""Folders written by version 0.1.0."""

@@ -1,0 +1,57 @@
+"""NIfTI maps of the nodes and their effects, on the grid of a tract that the subjects share."""
+
+import gzip
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from neurosru.files import safe_names
+from neurosru.profiles import Volume
+from neurosru.results.data import ALPHA, ResultData
+from neurosru.tables.text_table import table_text
+
+MAP_PATTERNS = ("nodes.nii.gz", "*_effect.nii.gz", "*_significant.nii.gz", "contrasts.tsv")
+
+
+def nifti_bytes(voxels: np.ndarray, affine: np.ndarray) -> bytes:
+    """A .nii.gz file."""
+    import nibabel
+
+    image = nibabel.Nifti1Image(voxels, affine)
+    image.header.set_xyzt_units("mm")
+    # The maps are nearly all zeros, so the quickest compression does well.
+    return gzip.compress(image.to_bytes(), compresslevel=1, mtime=0)
+
+
+def tract_maps(data: ResultData, tract: str) -> Iterator[tuple[str, bytes]]:
+    """One tract's files. With several contrasts each map has a volume for each, which a table names."""
+    detail = data.tracts[tract]
+    if detail.anatomy is None or detail.anatomy.node_image is None:
+        return
+    image = detail.anatomy.node_image
+    yield "nodes.nii.gz", _painted(image, (detail.nodes[:, None] + 1).astype(np.int32))
+
+    nodes = data.nodes[data.nodes["tract"] == tract]
+    contrasts = list(nodes["contrast"].unique())
+    if len(contrasts) > 1:
+        volumes = pd.DataFrame({"volume": range(len(contrasts)), "contrast": contrasts})
+        yield "contrasts.tsv", table_text(volumes).encode()
+    for measure, name in safe_names(nodes["measure"].unique()).items():
+        table = nodes[nodes["measure"] == measure].pivot(index="node", columns="contrast").loc[detail.nodes]
+        significant = table["p_fwer"][contrasts] <= ALPHA
+        stretches = data.stretches[
+            (data.stretches["tract"] == tract) & (data.stretches["measure"] == measure)
+        ]
+        for stretch in stretches.itertuples():
+            covered = (detail.nodes >= stretch.first) & (detail.nodes <= stretch.last)
+            significant.loc[covered, stretch.contrast] = True
+        effects = table["effect"][contrasts].fillna(0)
+        yield f"{name}_effect.nii.gz", _painted(image, effects.to_numpy(np.float32))
+        yield f"{name}_significant.nii.gz", _painted(image, significant.to_numpy(np.uint8))
+
+
+def _painted(image: Volume, values: np.ndarray) -> bytes:
+    """Each voxel given its node's row of ``(nodes, volumes)`` values, and zero outside the nodes."""
+    rows = np.pad(values, ((1, 0), (0, 0)))
+    return nifti_bytes((rows if values.shape[1] > 1 else rows[:, 0])[image.voxels], image.affine)
