@@ -1,1 +1,1 @@
-"""The HTML report, drawn from a saved result folder."""
+"""The finding in words, its figures and the HTML report, all drawn from results without recomputing them."""

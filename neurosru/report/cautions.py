@@ -4,114 +4,121 @@ import math
 
 import pandas as pd
 
-from neurosru.report.evidence import Evidence, gather
-from neurosru.report.wording import ALPHA, format_p, group_names
-from neurosru.results.folder import Results
+from neurosru.report.phrases import level_name
+from neurosru.report.quality import flagged
+from neurosru.report.wording import ALPHA, TEST_NAMES, format_p, headline_test
+from neurosru.results.data import ResultData
 from neurosru.text import count, series
 
 IMBALANCE_SMD = 0.5
-OUTLIER_RATIO = 2.5
-"""A subject is unusual at this many times the tract's median distance from the cohort."""
+"""Cohen's medium difference."""
+_NAMED = 3
+"""Tracts or scans that a caution names. The report's tables hold the rest."""
 
 
-def cautions(results: Results) -> list[str]:
-    """Untested tracts, exclusions by group, weak designs, borderline p-values and poor fits."""
-    tracts = gather(results)
-    skipped = [f"{name} was not tested: {why.rstrip('.')}." for name, why in results.run["skipped"].items()]
-    return [*skipped, *_exclusions(results), *_resolution(tracts), *_design(results, tracts), *_fits(results)]
+def cautions(data: ResultData) -> list[str]:
+    """Untested tracts, exclusions, flagged scans, weak designs, borderline p-values and poor fits."""
+    headings = data.results["test"].map(TEST_NAMES)
+    headline = data.results[headings == TEST_NAMES[headline_test(data.results)]]
+    skipped = [f"{name} was not tested: {why.rstrip('.')}." for name, why in data.record.skipped.items()]
+    return [
+        *skipped,
+        *_exclusions(data),
+        *_flags(data),
+        *_acquisition(headline),
+        *_resolution(headline),
+        *_balance(data.balance),
+        *_fits(data.training),
+    ]
 
 
-def excluded(results: Results) -> pd.DataFrame:
-    return results.qc[~results.qc["included"]]
-
-
-def outliers(results: Results) -> pd.DataFrame:
-    """The QC rows of subjects far from their cohort, the farthest first."""
-    kept = results.qc[results.qc["included"]]
-    ratio = kept["distance"] / kept.groupby("tract")["distance"].transform("median")
-    return kept.assign(ratio=ratio)[ratio > OUTLIER_RATIO].sort_values("ratio", ascending=False)
-
-
-def _exclusions(results: Results) -> list[str]:
-    names = dict(zip(results.run["groups"], group_names(results.run), strict=True))
-    out = excluded(results)
-    out = out[out["group"].isin(names) & out["tract"].isin(results.run["tracts"])]
+def _exclusions(data: ResultData) -> list[str]:
+    term = data.record.term
+    out = data.qc[~data.qc["included"]]
+    out = out[out["tract"].isin(data.tracts)]
 
     def by_group(rows: pd.DataFrame) -> str:
-        return series(
-            f"{rows['subject'][rows['group'] == g].nunique()} in {name}" for g, name in names.items()
-        )
+        sizes = rows.drop_duplicates("subject")["group"].value_counts()
+        counts = [f"{sizes[level]:,} in {level_name(term, level)}" for level in term.levels if level in sizes]
+        if others := sizes.drop(list(term.levels), errors="ignore").sum():
+            counts.append(f"{others:,} in no tested group" if term.levels else count(others, "scan"))
+        return series(counts)
 
     found = []
-    everywhere = out.groupby("subject")["tract"].transform("size") == len(results.run["tracts"])
-    if everywhere.any():
-        found.append(f"Left out of the whole analysis: {by_group(out[everywhere])}.")
-    some = sorted(out[~everywhere].groupby("tract", sort=False), key=lambda item: -len(item[1]))
-    if some:
-        listed = series((f"{tract} ({by_group(rows)})" for tract, rows in some), 5)
-        found.append(f"Subjects were left out of {count(len(some), 'tract')}: {listed}.")
-    if len(far := outliers(results)):
-        found.append(
-            f"Far from the cohort, and kept: {series(far['subject'].unique(), 5)}, "
-            f"in {series(far['tract'].unique(), 3)}. Look at their images."
-        )
+    nowhere = ~out["subject"].isin(data.qc["subject"][data.qc["included"]])
+    if nowhere.any():
+        found.append(f"Left out of the whole analysis: {by_group(out[nowhere])}.")
+    some = out[~nowhere]
+    if len(tracts := some["tract"].value_counts().index):
+        listed = [f"{tract} ({by_group(some[some['tract'] == tract])})" for tract in tracts[:_NAMED]]
+        if len(tracts) > _NAMED:
+            listed.append(f"{len(tracts) - _NAMED} more")
+        found.append(f"Scans were left out of {count(len(tracts), 'tract')}: {series(listed)}.")
     return found
 
 
-def _resolution(tracts: list[Evidence]) -> list[str]:
+def _flags(data: ResultData) -> list[str]:
+    rows = flagged(data.qc)
+    if rows.empty:
+        return []
+    listed = [f"{row.subject} in {row.tract} ({row.flag})" for row in rows.head(_NAMED).itertuples()]
+    if len(rows) > _NAMED:
+        listed.append(f"{len(rows) - _NAMED:,} more")
+    return [f"Flagged, and kept: {series(listed)}. Look at their images."]
+
+
+def _acquisition(headline: pd.DataFrame) -> list[str]:
+    return [
+        f"In {series(rows['tract'], _NAMED)}, the tested term goes with differences in acquisition "
+        f"({names}), which can imitate tissue. The tests allow for them; the results give the unadjusted p too."
+        for names, rows in headline.groupby("allowed_for", sort=False)
+        if names
+    ]
+
+
+def _resolution(headline: pd.DataFrame) -> list[str]:
     found = []
-    if blind := [tract for tract in tracts if tract.main.p_min > ALPHA]:
-        remedy = "More subjects are needed" if blind[0].main.exact else "Raise --permutations"
+    if len(blind := headline[headline["p_min"] > ALPHA]):
+        remedy = "More subjects are needed" if blind["exact"].any() else "Use more relabellings"
         found.append(
-            f"No result could have been significant in {series((tract.name for tract in blind), 5)}: the "
-            f"smallest attainable p is {format_p(min(tract.main.p_min for tract in blind))}. {remedy}."
+            f"No result could have been significant in {series(blind['tract'], _NAMED)}: the smallest "
+            f"attainable p is {format_p(blind['p_min'].min())}. {remedy}."
         )
-    elif sum(tract.main.p_min for tract in tracts) > ALPHA:
+    elif headline["p_min"].sum() > ALPHA:
         found.append(
-            f"There are too few relabellings for a correction over {len(tracts)} tracts to be sure of "
-            f"reaching {ALPHA}, however large the difference."
+            f"There are too few relabellings for a correction over {len(headline)} tracts to be sure of "
+            f"reaching {ALPHA}, however large the effect."
         )
     borderline = [
-        tract.name
-        for tract in tracts
-        if any(
-            not row.exact and abs(row.p_fwer - ALPHA) < 1.96 * math.sqrt(ALPHA * (1 - ALPHA) / row.resamples)
-            for test, row in tract.tests.items()
-            if test != "cramer" or len(tract.tests) == 1
-        )
+        row.tract
+        for row in headline.itertuples()
+        if not row.exact and abs(row.p_fwer - ALPHA) < 1.96 * math.sqrt(ALPHA * (1 - ALPHA) / row.resamples)
     ]
     if borderline:
         found.append(
-            f"A corrected p of {series(borderline, 5)} is within Monte Carlo error of {ALPHA}, so another "
-            "seed could change the verdict. Raise --permutations."
+            f"The corrected p of {series(borderline, _NAMED)} is within Monte Carlo error of {ALPHA}, so "
+            "another seed could change the verdict. Use more relabellings."
         )
     return found
 
 
-def _design(results: Results, tracts: list[Evidence]) -> list[str]:
-    found = []
-    if len(results.balance) and (uneven := results.balance["smd"].abs() > IMBALANCE_SMD).any():
-        found.append(
-            f"The groups are unbalanced in {series(results.balance['variable'][uneven].unique())} "
-            f"(standardised difference above {IMBALANCE_SMD}). The tests adjust for this, but only as far as "
-            "its effect is additive and linear."
-        )
-    if any(max(t.main.n_a, t.main.n_b) >= 3 * min(t.main.n_a, t.main.n_b) for t in tracts):
-        found.append(
-            "One group is at least three times the size of the other. If the smaller is more variable, a "
-            "test of means can reject more often than its level says."
-        )
-    return found
-
-
-def _fits(results: Results) -> list[str]:
-    if results.training.empty:
+def _balance(balance: pd.DataFrame) -> list[str]:
+    if balance.empty or not (uneven := balance["smd"].abs() > IMBALANCE_SMD).any():
         return []
-    last = results.training.sort_values("step").groupby("tract", sort=False).last()
+    return [
+        f"The groups are unbalanced in {series(balance['variable'][uneven].unique())} (standardised "
+        f"difference above {IMBALANCE_SMD}). The tests adjust for this in the form that the formula gives it."
+    ]
+
+
+def _fits(training: pd.DataFrame) -> list[str]:
+    if training.empty:
+        return []
+    last = training.sort_values("step").groupby("tract", sort=False).last()
     poor = last.index[~(last["loss"] < last[["previous_node", "mean"]].min(axis=1))]
     if poor.empty:
         return []
     return [
-        f"In {series(poor, 5)}, the model predicts no better than a trivial rule. It never saw the group "
+        f"In {series(poor, _NAMED)}, the model predicts no better than a trivial rule. It never saw the "
         "labels, so the p-values hold, but it adds little power there."
     ]

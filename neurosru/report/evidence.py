@@ -1,114 +1,194 @@
 """What the saved numbers show for each tract. Every claim rests on a family-wise corrected p."""
 
-from dataclasses import dataclass
-from enum import Enum
+from collections import defaultdict
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from neurosru.report.wording import ALPHA, VARIABILITY_PARTS
-from neurosru.results.folder import Results
+from neurosru.design.terms import Contrast
+from neurosru.profiles import Measure
+from neurosru.report.wording import ALPHA, TEST_NAMES
+from neurosru.results.data import Record, ResultData, TractDetail
 
 
-class Verdict(Enum):
-    """The value is the label in the report."""
+@dataclass(frozen=True)
+class Estimate:
+    """One contrast of one measure's mean over the nodes ``first`` to ``last``, which was tested as such.
 
-    MEAN = "Mean tensors differ"
-    VARIABILITY = "Variability differs"
-    UNRESOLVED = "Differs, kind unclear"
-    CRAMER = "Tract averages differ"
-    NONE = "No difference shown"
+    ``row`` is from ``nodes``, ``stretches`` or ``summary``, and has the columns that these share.
+    """
+
+    measure: Measure
+    contrast: Contrast
+    first: int
+    last: int
+    row: Any
+
+    @property
+    def strength(self) -> float:
+        return _strength(self.row)
+
+    @property
+    def positive(self) -> bool:
+        return self.row.difference > 0
 
 
 @dataclass(frozen=True)
 class Stretch:
-    """Neighbouring nodes at which one measure differs in one direction. ``peak`` is the row of largest t."""
+    """Significant estimates of one measure, contrast and sign that overlap or touch, joined.
 
-    measure: str
+    The whole was not tested, so its numbers are those of the ``clearest`` estimate inside it.
+    """
+
     first: int
     last: int
-    peak: Any
-
-    @property
-    def span(self) -> str:
-        return str(self.first) if self.first == self.last else f"{self.first}\N{EN DASH}{self.last}"
+    clearest: Estimate
 
 
 @dataclass(frozen=True)
 class Evidence:
-    """One tract's rows of the saved tables. ``index`` is its place in ``run["tracts"]``."""
+    """One tract's rows of the saved tables. Estimates are in order of strength.
+
+    Attributes
+    ----------
+    index : int
+        The tract's place in the input.
+    tests, parts : dict
+        The rows of ``results`` and ``parts``. The headline test is first.
+    profiles : dict
+        The numbers of ``nodes`` in node order, as a record array, by the names of measure and contrast.
+    node_runs : list of Stretch
+        Neighbouring nodes that are each significant by themselves.
+    whole : dict
+        The estimates for the whole tract's mean, significant or not, keyed as ``profiles``.
+    peak : Estimate
+        The strongest node, significant or not.
+    """
 
     index: int
     name: str
+    detail: TractDetail
     tests: dict[str, Any]
     parts: dict[str, Any]
-    profiles: dict[str, pd.DataFrame]
+    profiles: dict[tuple[str, str], np.recarray]
     stretches: list[Stretch]
+    node_runs: list[Stretch]
+    whole: dict[tuple[str, str], Estimate]
+    peak: Estimate
 
     @property
-    def main(self) -> Any:
-        """The row of the test that asks whether the groups differ at all."""
-        return self.tests.get("spdsru") or self.tests["cramer"]
-
-    def significant(self, test: str) -> bool:
-        return test in self.tests and self.tests[test].p_fwer <= ALPHA
+    def headline(self) -> Any:
+        return next(iter(self.tests.values()))
 
     @property
-    def verdict(self) -> Verdict:
-        if "spdsru" not in self.tests:
-            return Verdict.CRAMER if self.significant("cramer") else Verdict.NONE
-        if self.significant("spdsru_mean"):
-            return Verdict.MEAN
-        if not self.significant("spdsru"):
-            return Verdict.NONE
-        strongest = min(
-            self.parts, key=lambda part: (self.parts[part].p, part in VARIABILITY_PARTS), default=""
-        )
-        return Verdict.VARIABILITY if strongest in VARIABILITY_PARTS else Verdict.UNRESOLVED
+    def significant(self) -> bool:
+        return self.headline.p_fwer <= ALPHA
 
     @property
-    def differs(self) -> bool:
-        return self.verdict is not Verdict.NONE
+    def located(self) -> list[Stretch]:
+        """The significant stretches or, where there is none, the significant nodes."""
+        return self.stretches or self.node_runs
 
     @property
-    def strongest(self) -> Any:
-        """The node and measure of largest t, significant or not."""
-        return _peak(pd.concat(self.profiles.values()))
+    def lead(self) -> Estimate:
+        """The estimate that figures show first."""
+        return self.located[0].clearest if self.located else self.peak
+
+    def marked(self, measure: Measure, contrast: Contrast | None = None) -> list[Stretch]:
+        """What is located in one measure, for one contrast or for any."""
+        return [
+            stretch
+            for stretch in self.located
+            if stretch.clearest.measure == measure and contrast in (None, stretch.clearest.contrast)
+        ]
+
+    def positions(self, span: Stretch | Estimate) -> slice:
+        """Of a span's nodes among those tested."""
+        first, last = np.searchsorted(self.detail.nodes, [span.first, span.last])
+        return slice(first, last + 1)
 
 
-def gather(results: Results) -> list[Evidence]:
-    """The evidence of each tested tract, in the run's order."""
+def gather(data: ResultData) -> list[Evidence]:
+    """The evidence of each tested tract: significant ones first, strongest first, then the input's order."""
+    tests, parts, stretches, summary = map(
+        _by_tract, (data.results, data.parts, data.stretches, data.summary)
+    )
+    single = _by_tract(_with_spans(data.nodes[data.nodes["p_fwer"] <= ALPHA]))
+    peaks = data.nodes["t"].abs().fillna(0).groupby(data.nodes["tract"]).idxmax()
+    peak = _by_tract(_with_spans(data.nodes.loc[peaks]))
+    profiles = _profiles(data.nodes)
     found = []
-    for index, name in enumerate(results.run["tracts"]):
-        tests, parts, nodes = (
-            table[table["tract"] == name] if len(table) else table
-            for table in (results.results, results.parts, results.nodes)
-        )
-        profiles = {str(measure): rows.sort_values("node") for measure, rows in nodes.groupby("measure")}
-        stretches = [stretch for profile in profiles.values() for stretch in _stretches(profile)]
+    for index, (name, detail) in enumerate(data.tracts.items()):
+        rows = {row.test: row for row in tests[name]}
+        whole = {
+            (row.measure, row.contrast): _estimate(row, detail.nodes[0], detail.nodes[-1], data.record)
+            for row in sorted(summary[name], key=_strength, reverse=True)
+        }
         found.append(
             Evidence(
                 index=index,
                 name=name,
-                tests={row.test: row for row in tests.itertuples()},
-                parts={row.part: row for row in parts.itertuples()},
-                profiles=profiles,
-                stretches=sorted(stretches, key=lambda stretch: -abs(stretch.peak.t)),
+                detail=detail,
+                tests={test: rows[test] for test in TEST_NAMES if test in rows},
+                parts={row.part: row for row in parts[name]},
+                profiles=profiles[name],
+                stretches=_joined(stretches[name], detail.nodes, data.record),
+                node_runs=_joined(single[name], detail.nodes, data.record),
+                whole=whole,
+                peak=_estimate(peak[name][0], peak[name][0].first, peak[name][0].last, data.record),
             )
         )
-    return found
+    return sorted(found, key=_rank)
 
 
-def _peak(rows: pd.DataFrame) -> Any:
-    return next(rows.iloc[[np.nan_to_num(rows["t"].abs()).argmax()]].itertuples())
+def _rank(tract: Evidence) -> tuple[float, float]:
+    if tract.significant:
+        return tract.headline.p_fwer, -tract.lead.strength
+    return 1, 0
 
 
-def _stretches(profile: pd.DataFrame) -> list[Stretch]:
-    signs = np.where(profile["p_fwer"] <= ALPHA, np.sign(profile["difference"]), 0)
-    edges = np.flatnonzero(np.diff(signs, prepend=0, append=0))
-    pieces = [profile.iloc[start:stop] for start, stop in zip(edges, edges[1:], strict=False) if signs[start]]
-    return [
-        Stretch(rows["measure"].iloc[0], rows["node"].iloc[0], rows["node"].iloc[-1], _peak(rows))
-        for rows in pieces
-    ]
+def _by_tract(table: pd.DataFrame) -> dict[str, list[Any]]:
+    rows = defaultdict(list)
+    for row in table.itertuples(index=False):
+        rows[row.tract].append(row)
+    return rows
+
+
+def _with_spans(nodes: pd.DataFrame) -> pd.DataFrame:
+    return nodes.assign(first=nodes["node"], last=nodes["node"])
+
+
+def _profiles(nodes: pd.DataFrame) -> dict[str, dict[tuple[str, str], np.recarray]]:
+    ordered = nodes.sort_values("node", kind="stable")
+    numbers = ordered.select_dtypes("number").to_records(index=False)
+    profiles: dict[str, dict[tuple[str, str], np.recarray]] = defaultdict(dict)
+    for (tract, measure, contrast), rows in ordered.groupby(["tract", "measure", "contrast"]).indices.items():
+        profiles[tract][measure, contrast] = numbers[rows]
+    return profiles
+
+
+def _strength(row: Any) -> float:
+    return abs(row.t) if abs(row.t) > 0 else 0.0  # a constant measure has no t
+
+
+def _estimate(row: Any, first: int, last: int, record: Record) -> Estimate:
+    measure = next(measure for measure in record.measures if measure.name == row.measure)
+    contrast = next(contrast for contrast in record.term.contrasts if contrast.name == row.contrast)
+    return Estimate(measure, contrast, int(first), int(last), row)
+
+
+def _joined(rows: list[Any], nodes: np.ndarray, record: Record) -> list[Stretch]:
+    following = dict(zip(nodes.tolist(), [*nodes[1:].tolist(), nodes[-1]], strict=True))
+    kinds: dict[tuple[str, str, bool], list[Stretch]] = defaultdict(list)
+    for row in sorted(rows, key=lambda row: row.first):
+        estimate = _estimate(row, row.first, row.last, record)
+        same = kinds[row.measure, row.contrast, estimate.positive]
+        if same and estimate.first <= following[same[-1].last]:
+            clearest = max(same[-1].clearest, estimate, key=lambda each: each.strength)
+            same[-1] = replace(same[-1], last=max(same[-1].last, estimate.last), clearest=clearest)
+        else:
+            same.append(Stretch(estimate.first, estimate.last, estimate))
+    stretches = [stretch for same in kinds.values() for stretch in same]
+    return sorted(stretches, key=lambda stretch: -stretch.clearest.strength)

@@ -1,135 +1,209 @@
 """The finding in plain words, for the terminal and the top of the report."""
 
-from typing import Any
+from dataclasses import dataclass
 
-from neurosru.report.evidence import Evidence, Stretch, Verdict, gather
-from neurosru.report.wording import ALPHA, format_p, group_names
-from neurosru.results.folder import Results
+from neurosru.design.terms import Term
+from neurosru.report.evidence import Estimate, Evidence, Stretch, gather
+from neurosru.report.phrases import contrast_name, direction, size, term_words
+from neurosru.report.wording import ALPHA, format_p, measure_name, node_span, number
+from neurosru.results.data import ResultData
 from neurosru.text import count, series
 
-
-def findings(results: Results) -> list[str]:
-    """A headline, a paragraph for each tract that differs, strongest first, and a word on the others."""
-    tracts, groups = gather(results), group_names(results.run)
-    paragraphs = [f"{tract.name}: {' '.join(describe(tract, groups))}" for tract in differing(tracts)]
-    return [headline(tracts, groups), *paragraphs, *remainder(tracts, groups)]
-
-
-def differing(tracts: list[Evidence]) -> list[Evidence]:
-    found = [tract for tract in tracts if tract.differs]
-    return sorted(found, key=lambda t: (t.verdict is not Verdict.MEAN, t.main.p_fwer, -t.main.statistic))
+MAX_KINDS = 3
+"""Sentences on where a tract differs. Four groups and four measures could fill 48; a table holds them all."""
+MAX_SPANS = 3
+_READING = (
+    "A stretch is significant on average, not at each node, and its ends are not the edges of the effect."
+)
 
 
-def headline(tracts: list[Evidence], groups: tuple[str, str]) -> str:
-    found, (a, b) = differing(tracts), groups
-    if not tracts:
-        return f"No tract could be tested, so {a} and {b} were not compared."
-    if not found:
-        where = (
-            tracts[0].name
-            if len(tracts) == 1
-            else f"{'either' if len(tracts) == 2 else 'any'} of the {len(tracts)} tracts"
-        )
-        test = "SPD-SRU" if "spdsru" in tracts[0].tests else "Cramér"
-        return f"The {test} test did not show a difference between {a} and {b} in {where}."
-    where = tracts[0].name if len(tracts) == 1 else f"{len(found)} of {len(tracts)} tracts"
-    if len(found) == len(tracts) == 2:
-        where = "both tracts"
-    means = sum(tract.verdict is Verdict.MEAN for tract in found)
-    if found[0].verdict is Verdict.CRAMER:
-        return f"{a} and {b} differ in {where}, by the Cramér test of tract averages."
-    if means == len(found):
-        return f"Mean tensors differ between {a} and {b} in {where}."
-    if means:
-        return f"{a} and {b} differ in {where}; mean tensors were shown to differ in {means} of them."
-    return f"{a} and {b} differ in {where}, but mean tensors were not shown to differ."
+@dataclass(frozen=True)
+class Finding:
+    """What was found.
+
+    Attributes
+    ----------
+    significant : list of (Evidence, list of str)
+        Each tract that the headline test found, with its sentences.
+    remainder : str
+        On the other tracts. Empty if there are none.
+    secondary : list of (Evidence, list of str)
+        Those of the others in which a further test found something.
+    reading : str
+        What a significant stretch means. Empty if there is none.
+    """
+
+    headline: str
+    significant: list[tuple[Evidence, list[str]]]
+    remainder: str
+    secondary: list[tuple[Evidence, list[str]]]
+    reading: str
 
 
-def describe(tract: Evidence, groups: tuple[str, str]) -> list[str]:
-    """Sentences on a tract that differs: in what, where, in which direction and by how much."""
-    p = {test: f"corrected p = {format_p(row.p_fwer)}" for test, row in tract.tests.items()}
-    if tract.verdict is Verdict.CRAMER:
-        sentences = [
-            f"Tensors averaged along the tract differ ({p['cramer']}), in their mean or in their spread."
-        ]
-    elif tract.verdict is Verdict.MEAN:
-        wider = (
-            "" if tract.significant("spdsru") else f"; the broader test for any difference gave {p['spdsru']}"
-        )
-        sentences = [f"Mean tensors differ ({p['spdsru_mean']}{wider})."]
+def findings(data: ResultData) -> list[str]:
+    """A headline, a paragraph for each significant tract, strongest first, and a word on the others."""
+    finding = conclude(gather(data), data.record.term)
+    paragraphs = [finding.headline]
+    paragraphs += [f"{tract.name}: {' '.join(sentences)}" for tract, sentences in finding.significant]
+    if finding.remainder:
+        paragraphs.append(finding.remainder)
+    for tract, sentences in finding.secondary:
+        paragraphs.append(f"{tract.name}, by secondary tests only: {' '.join(sentences)}")
+    if finding.reading:
+        paragraphs.append(finding.reading)
+    return paragraphs
+
+
+def conclude(tracts: list[Evidence], term: Term) -> Finding:
+    rest = [tract for tract in tracts if not tract.significant]
+    return Finding(
+        headline=_headline(tracts, term),
+        significant=[(tract, _described(tract, term)) for tract in tracts if tract.significant],
+        remainder=_remainder(rest, len(tracts)),
+        secondary=[(tract, sentences) for tract in rest if (sentences := _secondary(tract, term))],
+        reading=_READING if any(tract.stretches for tract in tracts) else "",
+    )
+
+
+def coordinates(tract: Evidence, stretch: Stretch) -> str:
+    """The centres of a stretch's end nodes, or nothing where the anatomy is not known."""
+    if tract.detail.anatomy is None:
+        return ""
+    centres = tract.detail.anatomy.centres[tract.positions(stretch)]
+    ends = (f"({', '.join(number(round(x) + 0.0) for x in centre)})" for centre in centres[[0, -1]])
+    return f"{' to '.join(dict.fromkeys(ends))} mm"
+
+
+def _headline(tracts: list[Evidence], term: Term) -> str:
+    words, found = term_words(term), sum(tract.significant for tract in tracts)
+    baseline = tracts[0].headline.test == "cramer"
+    if len(tracts) == 1:
+        where = tracts[0].name
+    elif len(tracts) == 2:
+        where = ("either of the 2 tracts", "1 of 2 tracts", "both tracts")[found]
     else:
-        sentences = [
-            f"The groups differ ({p['spdsru']}), "
-            f"but mean tensors were not shown to differ ({p['spdsru_mean']}).",
-            f"The evidence {'comes' if tract.verdict is Verdict.VARIABILITY else 'may come'} from "
-            "variability and along-tract dynamics, which motion or noise can cause.",
-        ]
-    if tract.stretches:
-        located = _located(tract.stretches, groups)
-        if tract.verdict in (Verdict.VARIABILITY, Verdict.UNRESOLVED):
-            located[0] = f"In the separate node-wise test, {located[0]}"
-        sentences += located
-    elif tract.verdict in (Verdict.MEAN, Verdict.CRAMER):
-        peak = tract.strongest
+        where = f"{found or 'any'} of {'' if found else 'the '}{len(tracts)} tracts"
+    test = "The Cramér test of tract averages" if baseline else "The test of means"
+    if not found:
+        return f"{test} did not show {words.sought} in {where}."
+    return f"{test} shows {words.sought} in {where}." if baseline else f"{words.claim} in {where}."
+
+
+def _described(tract: Evidence, term: Term) -> list[str]:
+    """Sentences on a significant tract: how surely, where, in which direction and by how much."""
+    row = tract.headline
+    p = f"corrected p = {format_p(row.p_fwer)}"
+    if row.test == "cramer":
+        sentences = [f"The Cramér test gave {p}, which may reflect the averages' mean or their spread."]
+    else:
+        sentences = [f"The test of means gave {p}."]
+    if row.allowed_for:
         sentences.append(
-            "No single node is significant after correction, so the difference is not located. As a "
-            f"description only, the strongest contrast is {_direction(peak)} {peak.measure.upper()} in "
-            f"{groups[0]} ({_size(peak)})."
+            f"It allows for differences in acquisition ({row.allowed_for}): the raw p is {format_p(row.p)} "
+            f"with that allowance and {format_p(row.p_unadjusted)} without."
         )
-    orientation = tract.parts.get("orientation")
-    if orientation and orientation.p_fwer <= ALPHA and tract.verdict is Verdict.MEAN:
+    sentences += _where(tract, term)
+    if not tract.located:
+        peak = tract.peak
         sentences.append(
-            f"Orientation differs over the tract as a whole (corrected p = {format_p(orientation.p_fwer)})."
+            "No stretch or node is significant after correction, so the effect is not located. The strongest "
+            f"node, as a description only, is {peak.first}: {direction(peak, term)}, {size(peak, term)}."
+        )
+    if (orientation := tract.parts.get("orientation")) and orientation.p_fwer <= ALPHA:
+        sentences.append(
+            "The tensors' orientation is involved, over the tract as a whole "
+            f"(corrected p = {format_p(orientation.p_fwer)})."
         )
     return sentences
 
 
-def remainder(tracts: list[Evidence], groups: tuple[str, str]) -> list[str]:
-    """On the tracts in which no difference was shown, and on what the secondary tests saw there."""
-    rest = [tract for tract in tracts if not tract.differs]
+def _remainder(rest: list[Evidence], total: int) -> str:
     if not rest:
-        return []
-    best = format_p(min(tract.main.p_fwer for tract in rest))
-    p = f"{'smallest ' if len(rest) > 1 else ''}corrected p = {best}"
-    names = (
-        series(tract.name for tract in rest) if len(rest) < 3 else f"the other {count(len(rest), 'tract')}"
-    )
-    opening = (
-        f"No difference was shown in {names} ({p})."
-        if len(rest) < len(tracts)
-        else f"The {p.replace('=', 'is')}."
-    )
-    sentences = [f"{opening} That is not evidence that the groups are alike."]
-    for tract in rest:
-        seen = _located(tract.stretches, groups)
-        if tract.significant("cramer"):
-            seen.append(f"The Cramér baseline gave corrected p = {format_p(tract.tests['cramer'].p_fwer)}.")
-        if seen:
-            sentences.append(f"{tract.name}, by secondary tests only: {' '.join(seen)}")
-    return sentences
+        return ""
+    least = format_p(min(tract.headline.p_fwer for tract in rest))
+    p = "smallest corrected p" if len(rest) > 1 else "corrected p"
+    if len(rest) == total:
+        return f"Its {p} is {least}. That is not evidence that there is no effect."
+    names = series(each.name for each in rest) if len(rest) < 3 else f"the other {count(len(rest), 'tract')}"
+    return f"That test showed no effect in {names} ({p} = {least}), which is not evidence that there is none."
 
 
-def _located(stretches: list[Stretch], groups: tuple[str, str]) -> list[str]:
-    """A sentence for each measure and direction, the strongest first."""
-    kinds: dict[tuple[str, str], list[Stretch]] = {}
-    for stretch in stretches:
-        kinds.setdefault((stretch.measure, _direction(stretch.peak)), []).append(stretch)
-    sentences = []
-    for (measure, direction), same in kinds.items():
-        single = len(same) == 1 and same[0].first == same[0].last
-        spans = series((stretch.span for stretch in sorted(same, key=lambda stretch: stretch.first)), 4)
+def _secondary(tract: Evidence, term: Term) -> list[str]:
+    sentences = _where(tract, term)
+    broad = [
+        f"{name} gave corrected p = {format_p(row.p_fwer)}"
+        for test, name in (("spdsru", "the test for any difference"), ("cramer", "the Cramér baseline"))
+        if (row := tract.tests.get(test)) and row.p_fwer <= ALPHA
+    ]
+    if broad:
         sentences.append(
-            f"{measure.upper()} is {direction} in {groups[0]} at {'node' if single else 'nodes'} {spans} "
-            f"({_size(same[0].peak, at=not single)})."
+            f"Unlike the test of means, {series(broad)}. That may come from variability, which motion or "
+            "noise can cause, and does not show an effect in the tissue."
         )
     return sentences
 
 
-def _direction(row: Any) -> str:
-    return "higher" if row.difference > 0 else "lower"
+def _where(tract: Evidence, term: Term) -> list[str]:
+    """Stretches first, then single nodes, then the whole tract."""
+    kinds, runs = _by_kind(tract.stretches), _by_kind(tract.node_runs)
+    sentences = []
+    for same in (kinds or runs)[:MAX_KINDS]:
+        clearest = same[0].clearest
+        places = _places(tract, same, averaged=bool(kinds))
+        if len(same) > 1 or (clearest.first, clearest.last) != (same[0].first, same[0].last):
+            places += f"; most clearly at {_nodes(clearest.first, clearest.last)}"
+        sentences.append(f"{direction(clearest, term)} {places}, {_numbers(clearest, term)}.")
+    if further := sum(map(len, (kinds or runs)[MAX_KINDS:])):
+        sentences.append(f"The report's table of stretches lists {further} more.")
+    if kinds and runs:
+        single = (f"{_label(same[0].clearest, term)} at {_spans(same)}" for same in runs[:MAX_KINDS])
+        others = ", among others" if len(runs) > MAX_KINDS else ""
+        sentences.append(f"Nodes that are significant by themselves: {'; '.join(single)}{others}.")
+    whole = next(iter(tract.whole.values()), None)
+    if whole and whole.row.p_fwer <= ALPHA:
+        sentences.append(f"{direction(whole, term)} over the whole tract, {_numbers(whole, term)}.")
+    return sentences
 
 
-def _size(row: Any, *, at: bool = True) -> str:
-    share = abs(row.difference / row.mean_b) if row.mean_b else 0
-    percent = f"{share:.{0 if share >= 0.02 else 1}%}, or " if share else ""
-    return f"by {percent}{abs(row.effect):.1f} SD" + (f", at node {row.node}" if at else "")
+def _by_kind(stretches: list[Stretch]) -> list[list[Stretch]]:
+    """Those of one measure, contrast and sign together. Both levels keep the strongest first."""
+    kinds: dict[tuple[str, str, bool], list[Stretch]] = {}
+    for stretch in stretches:
+        estimate = stretch.clearest
+        kinds.setdefault((estimate.measure.name, estimate.contrast.name, estimate.positive), []).append(
+            stretch
+        )
+    return list(kinds.values())
+
+
+def _places(tract: Evidence, same: list[Stretch], *, averaged: bool) -> str:
+    if len(same) == 1 and same[0].first == same[0].last:
+        places = f"at node {same[0].first}"
+    else:
+        places = f"{'on average over' if averaged else 'at'} nodes {_spans(same)}"
+    if millimetres := coordinates(tract, same[0]):
+        which = f"{node_span(same[0].first, same[0].last)} at " if len(same) > 1 else ""
+        places += f" [{which}{millimetres}]"
+    return places
+
+
+def _spans(same: list[Stretch]) -> str:
+    """The strongest few, in the tract's order, so that the one whose numbers are quoted is among them."""
+    listed = sorted(same[:MAX_SPANS], key=lambda stretch: stretch.first)
+    spans = [node_span(stretch.first, stretch.last) for stretch in listed]
+    if len(same) > MAX_SPANS:
+        spans.append(f"{len(same) - MAX_SPANS} more")
+    return series(spans)
+
+
+def _nodes(first: int, last: int) -> str:
+    return f"{'node' if first == last else 'nodes'} {node_span(first, last)}"
+
+
+def _label(estimate: Estimate, term: Term) -> str:
+    name = measure_name(estimate.measure)
+    return name if len(term.contrasts) == 1 else f"{name} ({contrast_name(estimate.contrast)})"
+
+
+def _numbers(estimate: Estimate, term: Term) -> str:
+    return f"{size(estimate, term)} (corrected p = {format_p(estimate.row.p_fwer)})"

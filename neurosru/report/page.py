@@ -1,71 +1,67 @@
-"""report.html and figures/, drawn from a result folder alone."""
+"""The report: one offline page, and its figures as files."""
 
-import re
-from functools import partial
-from pathlib import Path
-from typing import Any
+from dataclasses import dataclass
 
 import jinja2
 
-from neurosru.files import write_bytes, write_text
-from neurosru.report import findings, privacy, summaries, wording
-from neurosru.report.cautions import IMBALANCE_SMD, OUTLIER_RATIO, cautions, outliers
-from neurosru.report.evidence import Evidence, gather
-from neurosru.report.figures import canvas, cohort_figures, tract_figures
-from neurosru.report.figures.anatomy import anatomy
-from neurosru.report.figures.canvas import Picture
-from neurosru.report.methods import methods_text
-from neurosru.results.folder import Results, read_results
+from neurosru.report import phrases, privacy, quality, wording
+from neurosru.report.cautions import IMBALANCE_SMD, cautions
+from neurosru.report.evidence import gather
+from neurosru.report.figures.gallery import draw_gallery
+from neurosru.report.figures.profiles import MAX_LINES, MAX_SMALL_LINES
+from neurosru.report.findings import conclude, coordinates
+from neurosru.report.references import references
+from neurosru.results.data import ResultData
 from neurosru.text import count, series
 
-_OUR_FIGURES = re.compile(
-    r"(overview|null-distributions|training|subject-distances)(-\d+)?\.svg"
-    r"|tract-\d+-[a-z0-9-]*(profiles|tensors|anatomy)\.svg"
+_PAGED = ("overview", "other-tracts", "null-distributions", "flagged-scans", "subject-distances", "training")
+FIGURE_PATTERNS = (
+    *(f"{name}{page}.svg" for name in _PAGED for page in ("", "-[0-9]", "-[0-9][0-9]")),
+    *(f"tract-[0-9][0-9]*-{kind}.svg" for kind in ("profiles", "anatomy", "tensors")),
 )
+"""Globs that cover the name of every figure that a report can have."""
 
 
-def write_report(folder: Path) -> Path:
-    """Draw the report of a finished run, without recomputing anything, and return its path."""
-    folder = Path(folder)
-    results = read_results(folder)
-    tracts = gather(results)
-    with canvas.style():
-        pictures = _draw(results, tracts) if tracts else {}
-    page = _render(results, tracts, pictures)
-    files = {f"{picture.name}.svg": picture.svg for group in pictures.values() for picture in group}
-    for old in (folder / "figures").glob("*.svg"):
-        if old.name not in files and _OUR_FIGURES.fullmatch(old.name):
-            old.unlink()
-    for name, svg in files.items():
-        write_bytes(folder / "figures" / name, svg)
-    write_text(folder / "report.html", page)
-    return folder / "report.html"
+@dataclass(frozen=True)
+class Report:
+    """The page, which embeds its figures, and the same figures as SVG files by name."""
+
+    html: str
+    figures: dict[str, bytes]
 
 
-def _draw(results: Results, tracts: list[Evidence]) -> dict[str, list[Picture]]:
-    """The figures, by their place in the page."""
-    groups, arrays = wording.group_names(results.run), results.arrays
-    pictures = {
-        "overview": list(cohort_figures.overviews(tracts, groups)),
-        "nulls": list(cohort_figures.nulls(tracts, results)),
-        "distances": list(cohort_figures.distances(tracts, results)),
-    }
-    if len(results.training):
-        pictures["training"] = list(cohort_figures.training(tracts, results.training))
-    limit = cohort_figures.effect_limit(tracts)
-    for tract in tracts:
-        k = tract.index
-        pictures[f"profiles_{k}"] = [tract_figures.profiles(tract, groups)]
-        pictures[f"tensors_{k}"] = [
-            tract_figures.ellipses(tract, arrays[f"means_{k}"], groups, results.run["oriented"])
-        ]
-        if f"centres_{k}" in arrays:
-            pictures[f"anatomy_{k}"] = [anatomy(tract, arrays, groups, limit)]
-    return pictures
+def render(data: ResultData) -> Report:
+    """Draw the report of an analysis in memory, without recomputing any test."""
+    record, tracts = data.record, gather(data)
+    gallery, ran = draw_gallery(data, tracts), set(data.results["test"])
+    html = _template().render(
+        record=record,
+        term=record.term,
+        words=phrases.term_words(record.term),
+        tracts=tracts,
+        tests=list(dict.fromkeys(name for test, name in wording.TEST_NAMES.items() if test in ran)),
+        located=[(tract, stretch) for tract in tracts for stretch in tract.located],
+        parts=list(data.parts["part"].unique()),
+        gallery=gallery,
+        max_lines=MAX_LINES,
+        max_small_lines=MAX_SMALL_LINES,
+        finding=conclude(tracts, record.term),
+        cautions=cautions(data),
+        sample_size=quality.sample_size(len(data.scans), data.scans["person"].nunique()),
+        group_sizes=quality.group_sizes(data),
+        balance=data.balance.to_dict("records"),
+        imbalance_smd=IMBALANCE_SMD,
+        flags=quality.flagged(data.qc),
+        exclusions=quality.exclusions(data.qc),
+        by_group=quality.by_group(data),
+        references=references(data),
+        settings=privacy.shown_settings(record.settings),
+        inputs=privacy.hashes_by_name(record.inputs),
+    )
+    return Report(html, {picture.file: picture.svg for picture in gallery.pictures()})
 
 
-def _render(results: Results, tracts: list[Evidence], pictures: dict[str, list[Picture]]) -> str:
-    run, groups = results.run, wording.group_names(results.run)
+def _template() -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("neurosru.report"),
         autoescape=True,
@@ -79,34 +75,16 @@ def _render(results: Results, tracts: list[Evidence], pictures: dict[str, list[P
         signed=wording.signed,
         counted=count,
         series=series,
-        shareable=partial(privacy.without_folders, known=run["inputs"]),
+        shareable=privacy.without_folders,
+        measure_name=wording.measure_name,
+        measure_heading=wording.measure_heading,
+        measure_scale=wording.measure_scale,
+        contrast_name=phrases.contrast_name,
     )
-    environment.globals.update(words=wording, pictures=pictures, groups=groups)
-    sentences, references = methods_text(results)
-    names = privacy.short_paths(run["inputs"])
-    context: dict[str, Any] = {
-        "run": run,
-        "settings": run["settings"],
-        "tracts": tracts,
-        "tests": [test for test in wording.TEST_NAMES if tracts and test in tracts[0].tests],
-        "sizes": summaries.group_sizes(results),
-        "headline": findings.headline(tracts, groups),
-        "differing": [(tract, findings.describe(tract, groups)) for tract in findings.differing(tracts)],
-        "remainder": findings.remainder(tracts, groups),
-        "cautions": cautions(results),
-        "balance": list(results.balance.itertuples()),
-        "imbalance_smd": IMBALANCE_SMD,
-        "quality": summaries.quality(results),
-        "exclusions": summaries.exclusions(results),
-        "outliers": list(outliers(results).itertuples()),
-        "outlier_ratio": OUTLIER_RATIO,
-        "methods": sentences,
-        "references": references,
-        "shown_settings": {
-            name: privacy.shown_setting(name, value)
-            for name, value in run["settings"].items()
-            if value not in (None, [])
-        },
-        "inputs": [(names[path], digest) for path, digest in run["inputs"].items()],
-    }
-    return environment.get_template("report.html.jinja").render(context)
+    environment.globals.update(
+        alpha=wording.ALPHA,
+        test_names=wording.TEST_NAMES,
+        node_span=wording.node_span,
+        coordinates=coordinates,
+    )
+    return environment.get_template("report.html.jinja")

@@ -2,49 +2,43 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
-from pathlib import PurePath, PureWindowsPath
+from collections.abc import Mapping
 from typing import Any
 
 _ROOT = r"(?:[A-Za-z]:[\\/]|~?/|\\\\)"
-_FOLDERS = re.compile(rf"(?<![^\s(\[='\"]){_ROOT}(?:[^\s/\\]+[/\\])+")
+# A folder's name may hold spaces, so a path in a sentence runs on until a word ends as a file's name does.
+_FOLDERS = re.compile(rf"(?<![^\s(\[='\"]){_ROOT}(?=\S)(?:(?:(?!\.\w+[\s,;:)])[^/\\])+[/\\])+")
 
 
-def short_path(path: str) -> str:
-    """A file's name, or a pattern from its first placeholder on."""
-    parts = PureWindowsPath(path).parts  # which splits at both kinds of slash
-    start = next((i for i, part in enumerate(parts) if "{" in part or "*" in part), len(parts) - 1)
-    return "/".join(parts[start:])
+def file_name(path: str) -> str:
+    return re.split(r"[/\\]", path.rstrip("/\\"))[-1]
 
 
-def short_paths(paths: Iterable[str]) -> dict[str, str]:
-    """Each file's name, after as few folders as tell it from its namesakes; never the top two."""
-    namesakes = defaultdict(list)
-    for path in paths:
-        namesakes[PureWindowsPath(path).name].append(path)
-    short: dict[str, str] = {}
-    for same in namesakes.values():
-        parts = [whole[3:] or whole[-1:] for whole in (PureWindowsPath(path).parts for path in same)]
-        longest = max(map(len, parts))
-        depth = next((n for n in range(1, longest) if len({p[-n:] for p in parts}) == len(same)), longest)
-        short.update(zip(same, ("/".join(p[-depth:]) for p in parts), strict=True))
-    return short
-
-
-def without_folders(text: str, known: Iterable[str] = ()) -> str:
-    """Free text with absolute paths cut to their names. The ``known`` paths may hold spaces."""
-    if "/" in text or "\\" in text:
-        for folder in sorted({str(PurePath(path).parent) for path in known}, key=len, reverse=True):
-            if " " in folder:
-                text = text.replace(folder, "/folder")
+def without_folders(text: str) -> str:
+    """Free text with absolute paths cut to their files' names."""
     return _FOLDERS.sub("", text)
 
 
-def shown_setting(name: str, value: Any) -> str:
-    if name == "scheduler":
-        return "a Dask cluster"
-    if isinstance(value, dict):
-        return ", ".join(f"{key} = {shown_setting(name, item)}" for key, item in value.items())
-    if isinstance(value, list):
-        return ", ".join(shown_setting(name, item) for item in value)
-    return short_path(value) if isinstance(value, str) and re.match(_ROOT, value) else str(value)
+def hashes_by_name(inputs: Mapping[str, str]) -> dict[str, list[str]]:
+    """The hashes of the files of each name. Only their folders would tell namesakes apart."""
+    hashes = defaultdict(list)
+    for path, digest in inputs.items():
+        hashes[file_name(path)].append(digest)
+    return hashes
+
+
+def shown_settings(settings: Mapping[str, Any]) -> dict[str, str]:
+    """Those that were set, without folders or addresses."""
+    shown = {name: _shown(value) for name, value in settings.items() if value is not None}
+    if "scheduler" in shown:
+        shown["scheduler"] = "a Dask cluster"
+    shown.pop("out", None)
+    return {name: text for name, text in shown.items() if text}
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, Mapping):
+        return "; ".join(f"{key} = {_shown(item)}" for key, item in value.items())
+    if isinstance(value, list | tuple):
+        return ", ".join(map(_shown, value))
+    return file_name(str(value)) if re.match(_ROOT, str(value)) else str(value)

@@ -2,20 +2,29 @@
 
 import math
 
+import pandas as pd
+
+from neurosru.profiles import Measure
+
 ALPHA = 0.05
 """The family-wise level of every claim."""
 
 TEST_NAMES = {
-    "spdsru": "SPD-SRU, any difference",
-    "spdsru_mean": "SPD-SRU, mean tensors",
+    "spdsru_mean": "Test of means",
+    "profile": "Test of means",
+    "spdsru": "Any difference",
     "cramer": "Cramér baseline",
 }
-MEAN_PARTS = ("profile", "local", "orientation")
-VARIABILITY_PARTS = ("weights", "roughness")
+"""The first of these that ran is the headline test."""
 
-DIFFUSIVITY_UNIT = "10⁻³ mm²/s"
-SCALES = {"fa": 1.0, "md": 1e3, "ad": 1e3, "rd": 1e3}
-"""From the saved values to the shown ones."""
+_DIFFUSIVITY = "mm²/s"
+_LONGEST_ACRONYM = 5
+_SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
+
+
+def headline_test(results: pd.DataFrame) -> str:
+    """The test that the finding rests on: that of means or, in a run of the baseline alone, Cramér's."""
+    return min(results["test"], key=list(TEST_NAMES).index)
 
 
 def format_p(p: float) -> str:
@@ -27,23 +36,44 @@ def format_p(p: float) -> str:
     return text.rstrip("0") if p < 0.001 else text
 
 
+def both_p(corrected: float, raw: float) -> str:
+    """The one order in which two p-values are shown: corrected, then raw in brackets."""
+    return f"{format_p(corrected)} ({format_p(raw)})"
+
+
+def number(value: float, digits: int = 3) -> str:
+    """To so many significant digits, with a power of ten where zeros would have to be counted."""
+    if not math.isfinite(value):
+        return "n/a"
+    if abs(value) >= 10 ** (digits - 1):
+        text = f"{value:,.0f}"
+    else:
+        text, _, power = f"{value:.{digits}g}".partition("e")
+        if power:
+            text += f"×10{str(int(power)).translate(_SUPERSCRIPTS)}"
+    return text.replace("-", "\N{MINUS SIGN}")
+
+
 def signed(value: float, decimals: int) -> str:
     return f"{value:+.{decimals}f}".replace("-", "\N{MINUS SIGN}") if math.isfinite(value) else "n/a"
 
 
-def number(value: float) -> str:
-    """Three significant digits."""
-    if not math.isfinite(value):
-        return "n/a"
-    return (f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}").replace(
-        "-", "\N{MINUS SIGN}", value < 0
-    )
+def node_span(first: int, last: int) -> str:
+    return str(first) if first == last else f"{first}\N{EN DASH}{last}"
 
 
-def group_names(run: dict) -> tuple[str, str]:
-    """The groups as a sentence can name them: a bare ``1`` becomes ``patient = 1``, after its column."""
-    a, b = run["groups"]
-    if any(map(str.isalpha, a)) and any(map(str.isalpha, b)):
-        return a, b
-    column = run["settings"].get("group") or "group"
-    return f"{column} = {a}", f"{column} = {b}"
+def measure_name(measure: Measure) -> str:
+    """``FA`` and ``ICVF``, but ``Curvature``."""
+    name = measure.name
+    return name.upper() if len(name) <= _LONGEST_ACRONYM else name.capitalize()
+
+
+def measure_scale(measure: Measure) -> float:
+    """From the saved values to those in tables and figures."""
+    return 1e3 if measure.unit == _DIFFUSIVITY else 1.0
+
+
+def measure_heading(measure: Measure) -> str:
+    """The name, with the unit of the scaled values."""
+    unit = f"10⁻³ {_DIFFUSIVITY}" if measure.unit == _DIFFUSIVITY else measure.unit
+    return f"{measure_name(measure)} ({unit})" if unit else measure_name(measure)

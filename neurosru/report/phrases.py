@@ -1,0 +1,102 @@
+"""How each kind of term, and an estimate of it, is put into words."""
+
+from dataclasses import dataclass
+
+from neurosru.design.terms import Contrast, Term
+from neurosru.report.evidence import Estimate
+from neurosru.report.wording import measure_name, number
+
+
+@dataclass(frozen=True)
+class TermWords:
+    """What a term is called.
+
+    Attributes
+    ----------
+    claim : str
+        A clause that is true where the test of means is significant.
+    sought : str
+        What a test does or does not show: ``a difference between A and B``.
+    estimate : str
+        What the tables' ``difference`` is.
+    """
+
+    title: str
+    claim: str
+    sought: str
+    estimate: str
+
+
+def term_words(term: Term) -> TermWords:
+    names = [level_name(term, level) for level in term.levels]
+    if len(names) == 2:
+        versus, between = " versus ".join(names), f"between {' and '.join(names)}"
+    else:
+        versus, between = (
+            f"{len(names)} groups by {term.factor}",
+            f"between the {len(names)} {term.factor} groups",
+        )
+    predictor = term.predictor or term.name
+    match term.kind:
+        case "groups":
+            return TermWords(
+                versus, f"Mean profiles differ {between}", f"a difference {between}", "Difference"
+            )
+        case "slope":
+            claim, sought = f"Mean profiles vary with {term.name}", f"an association with {term.name}"
+            return TermWords(f"Association with {term.name}", claim, sought, "Slope")
+        case "curve":
+            claim, sought = f"Mean profiles vary with {predictor}", f"an association with {predictor}"
+            return TermWords(f"A curve in {predictor}", claim, sought, "Difference")
+        case "slopes":
+            claim = f"The change with {predictor} differs {between}"
+            sought = f"a difference {between} in the change with {predictor}"
+            return TermWords(f"Change with {predictor}: {versus}", claim, sought, "Difference in slope")
+        case "interaction":
+            sought = f"the interaction {term.name}"
+            return TermWords(
+                f"The interaction {term.name}", f"Mean profiles show {sought}", sought, "Interaction"
+            )
+
+
+def level_name(term: Term, level: str) -> str:
+    """A level as a sentence can name it: a bare ``1`` becomes ``patient = 1``, after its column."""
+    if all(any(map(str.isalpha, each)) for each in term.levels):
+        return level
+    return f"{term.factor} = {level}"
+
+
+def contrast_name(contrast: Contrast) -> str:
+    return contrast.name.replace(" - ", " \N{MINUS SIGN} ")
+
+
+def direction(estimate: Estimate, term: Term) -> str:
+    """A clause such as ``FA is lower in A than in B``, or ``FA falls with age``."""
+    measure, contrast = measure_name(estimate.measure), estimate.contrast
+    if term.kind == "slope":
+        return f"{measure} {'rises' if estimate.positive else 'falls'} with {contrast.name}"
+    if term.kind in ("groups", "slopes") and contrast.levels:
+        a, b = (level_name(term, level) for level in contrast.levels)
+        what = measure if term.kind == "groups" else f"The slope of {measure} with {term.predictor}"
+        return f"{what} is {'higher' if estimate.positive else 'lower'} in {a} than in {b}"
+    if term.kind == "curve":
+        a, b = contrast.name.removeprefix(f"{term.predictor}: ").split(" - ")
+        return (
+            f"{measure} is {'higher' if estimate.positive else 'lower'} at {term.predictor} {a} than at {b}"
+        )
+    return f"For {measure}, {contrast_name(contrast)} is {'positive' if estimate.positive else 'negative'}"
+
+
+def size(estimate: Estimate, term: Term) -> str:
+    """How much, in the measure's own unit or as a share of it, and in standard deviations."""
+    row = estimate.row
+    amount = f"{number(abs(row.difference), 2)} {estimate.measure.unit}".rstrip()
+    standardised = f"{abs(row.effect):.{1 if abs(row.effect) >= 1 else 2}f} SD"
+    if term.kind in ("slope", "slopes"):
+        predictor = estimate.contrast.name if term.kind == "slope" else term.predictor
+        return f"by {amount} per unit of {predictor}, or {standardised} per SD of it"
+    # A percentage means nothing for a measure that lies about zero, such as torsion.
+    if term.kind == "groups" and row.effect and row.mean_b > abs(row.difference / row.effect):
+        share = abs(row.difference / row.mean_b)
+        amount = f"{share:.{0 if share >= 0.02 else 1}%}"
+    return f"by {amount}, or {standardised}"
