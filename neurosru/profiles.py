@@ -1,13 +1,21 @@
 """A cohort's measurements along its tracts: what readers and extraction produce, and analyses consume."""
 
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-MAX_NODES = 2000
-MAX_SCANS = 50_000
+from neurosru.geometry.tensors import DIFFUSIVITIES, MEASURES
+from neurosru.text import count, listing
+
+DIFFUSIVITY_UNIT = "mm²/s"
+
+Selection = np.ndarray | slice
+"""Positions, a mask or a slice."""
+
+EVERYTHING = slice(None)
 
 
 @dataclass(frozen=True)
@@ -29,12 +37,44 @@ class Measure:
     default: bool = True
 
 
+def describe_measures(names: Iterable[str], metrics: Collection[str] = ()) -> tuple[Measure, ...]:
+    """Measures whose default is FA, MD, AD, RD and the ``metrics`` or, failing those, every one."""
+    names = list(names)
+    chosen = [name for name in names if name in MEASURES or name in metrics] or names
+    return tuple(
+        Measure(name, DIFFUSIVITY_UNIT if name in DIFFUSIVITIES else "", name in chosen) for name in names
+    )
+
+
 @dataclass(frozen=True)
 class Volume:
     """A 3-D image, whose ``affine`` takes voxel indices to world RAS+ millimetres."""
 
     voxels: np.ndarray
     affine: np.ndarray
+
+
+@dataclass(frozen=True)
+class NodeLabels:
+    """The voxels of one scan's own grid that belong to a tract's nodes.
+
+    Attributes
+    ----------
+    voxels : (n, 3) ndarray of int
+    labels : (n,) ndarray of int
+        Each voxel's position among the tract's nodes.
+    """
+
+    shape: tuple[int, ...]
+    affine: np.ndarray
+    voxels: np.ndarray
+    labels: np.ndarray
+
+    def volume(self) -> Volume:
+        """The labels plus one, and zero outside the nodes."""
+        image = np.zeros(self.shape, np.int16)
+        image[tuple(self.voxels.T)] = self.labels + 1
+        return Volume(image, self.affine)
 
 
 @dataclass(frozen=True)
@@ -57,6 +97,17 @@ class Anatomy:
     points: np.ndarray
     labels: np.ndarray
     node_image: Volume | None = None
+
+    def subset(self, nodes: Selection) -> "Anatomy":
+        """The anatomy of these nodes alone, with its labels renumbered."""
+        kept = np.arange(len(self.centres))[nodes]
+        renumbered = np.zeros(len(self.centres) + 1, np.int16)
+        renumbered[kept + 1] = np.arange(len(kept)) + 1
+        labels = renumbered[self.labels + 1] - 1
+        image = self.node_image
+        if image is not None:
+            image = replace(image, voxels=renumbered[image.voxels])
+        return Anatomy(self.centres[kept], self.points[labels >= 0], labels[labels >= 0], image)
 
 
 @dataclass(frozen=True)
@@ -87,6 +138,19 @@ class Tract:
     acquisition: pd.DataFrame = field(default_factory=pd.DataFrame)
     anatomy: Anatomy | None = None
     snapshots: np.ndarray | None = None
+
+    def subset(self, rows: Selection = EVERYTHING, nodes: Selection = EVERYTHING) -> "Tract":
+        """These scans at these nodes, both by position."""
+        acquisition = self.acquisition
+        return Tract(
+            subjects=tuple(np.array(self.subjects, dtype=object)[rows]),
+            tensors=None if self.tensors is None else self.tensors[rows][:, nodes],
+            nodes=self.nodes[nodes],
+            values={name: values[rows][:, nodes] for name, values in self.values.items()},
+            acquisition=acquisition if acquisition.empty else acquisition.iloc[rows],
+            anatomy=None if self.anatomy is None else self.anatomy.subset(nodes),
+            snapshots=None if self.snapshots is None else self.snapshots[rows],
+        )
 
 
 @dataclass(frozen=True)
@@ -127,6 +191,8 @@ class Profiles:
         subject's or, in a cohort with repeated scans, ``<subject>_ses-<session>``.
     background : Volume, optional
         A coarse brain in the space of the tracts' anatomy.
+    node_labels : dict
+        By tract and then by scan, where extraction was asked for them.
     """
 
     tracts: dict[str, Tract]
@@ -137,3 +203,9 @@ class Profiles:
     scans: pd.DataFrame = field(default_factory=pd.DataFrame)
     background: Volume | None = None
     provenance: Provenance = field(default_factory=Provenance)
+    node_labels: dict[str, dict[str, NodeLabels]] = field(default_factory=dict)
+
+    def __repr__(self) -> str:
+        measures = listing(measure.name for measure in self.measures)
+        tracts = f"{count(len(self.tracts), 'tract')} ({listing(self.tracts, 4)})"
+        return f"<Profiles of {count(len(self.scans), 'scan')} along {tracts}: {measures}>"

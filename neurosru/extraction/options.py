@@ -4,7 +4,7 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from neurosru.profiles import MAX_NODES
+from neurosru.limits import MAX_NODES
 
 DEFAULT_NODES = 33
 Count = Annotated[int, Field(ge=2, le=MAX_NODES)]

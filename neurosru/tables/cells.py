@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Iterable
+from functools import lru_cache
 from statistics import median
 
 MISSING = frozenset(
@@ -29,6 +30,7 @@ def tidy(cell: str) -> str:
     return cell.strip("\0").strip()
 
 
+@lru_cache(maxsize=1024)
 def header_key(name: str) -> str:
     """What ``Subject ID``, ``subject_id`` and ``subjectID`` have in common."""
     return "".join(filter(str.isalnum, tidy(name).casefold()))

@@ -1,172 +1,185 @@
-"""Parsing a table with one row per subject, tract and node into compact arrays."""
+"""A table with one row per scan, tract and node, parsed into compact arrays."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from neurosru.errors import InputError
-from neurosru.tables.cells import MISSING, label_key, readings
-from neurosru.tables.rebuilding import TENSOR, Columns, value_columns
+from neurosru.limits import check_size
+from neurosru.tables.cells import label_key
+from neurosru.tables.columns import Columns, is_tensor_related, measure_names
+from neurosru.tables.number_table import Table, not_a_number, parse_numbers
 from neurosru.tables.subjects import SESSION_HEADERS, SUBJECT_HEADERS, bare_id, find_column, scan_id
-from neurosru.tables.text_table import cell_text, read_chunks
+from neurosru.tables.text_table import cell_text
 from neurosru.text import listing
 
-TRACT_HEADERS = ("tract", "tractID", "tract_name", "bundle")
-NODE_HEADERS = ("node", "nodeID")
-MAX_BYTES = 600_000_000
-MAX_ROWS = 4_000_000
+KEY_HEADERS = {
+    "subject": SUBJECT_HEADERS,
+    "session": SESSION_HEADERS,
+    "tract": ("tract", "tractID", "tract_name", "bundle"),
+    "node": ("node", "nodeID"),
+}
+"""The names of the columns that say what a row is about."""
+
+_ID_WITH_SESSION = re.compile(r"(.+)_ses-([^_]+)")
 
 
 @dataclass(frozen=True)
 class LongTable:
-    """Each array has one entry a row. ``scan`` and ``tract`` index ``scans`` and ``tracts``."""
+    """Each array has one entry a row of ``given``.
 
-    path: Path
-    scans: list[str]
+    Attributes
+    ----------
+    scans : DataFrame
+        Everybody in the table, as in `Profiles`.
+    scan, tract : ndarray of int
+        Positions in ``scans`` and ``tracts``.
+    values : dict
+        The numeric columns, by the names of their measures.
+    ignored : list of str
+        The headers of the columns that hold text, or one number for a whole profile.
+    """
+
+    given: Table
+    scans: pd.DataFrame
     tracts: list[str]
     scan: np.ndarray
     tract: np.ndarray
     node: np.ndarray
-    line: np.ndarray
     values: Columns
+    ignored: list[str]
 
     def where(self, row: int) -> str:
         return (
-            f"{self.path}, line {self.line[row]}: subject {self.scans[self.scan[row]]}, "
+            f"{self.given.where(row)}: subject {self.scans.index[self.scan[row]]}, "
             f"tract {self.tracts[self.tract[row]]}, node {self.node[row]}"
         )
 
 
-class _Labels:
-    """Numbers labels in order of appearance; spellings with one key are one label."""
-
-    def __init__(self, key: Callable[[str], str]) -> None:
-        self.key = key
-        self.codes: dict[str, int] = {}
-        self.names: list[str] = []
-
-    def encode(self, cells: pd.Series) -> np.ndarray:
-        inverse, distinct = pd.factorize(cells.to_numpy())
-        return np.array([self._code(cell_text(cell)) for cell in distinct], dtype=np.int32)[inverse]
-
-    def _code(self, name: str) -> int:
-        code = self.codes.setdefault(self.key(name), len(self.names))
-        if code == len(self.names):
-            self.names.append(name)
-        return code
+def key_columns(cells: pd.DataFrame) -> dict[str, str]:
+    """The header of each of the subject, session, tract and node columns that ``cells`` has."""
+    headers = cells.columns.tolist()
+    return {key: header for key, names in KEY_HEADERS.items() if (header := find_column(headers, names))}
 
 
-def read_long_table(path: Path, wanted: Sequence[str] | None) -> LongTable:
-    """Read the rows of the ``wanted`` tracts, or of all. ``scans`` lists everybody in the file."""
-    if path.is_file() and (size := path.stat().st_size) > MAX_BYTES:
-        raise _too_large(path, f"{size / 1e6:,.0f} MB")
-    keys = None if wanted is None else {label_key(name) for name in wanted}
-    people, sessions, tracts = (
-        _Labels(bare_id),
-        _Labels(lambda name: name.casefold().removeprefix("ses-")),
-        _Labels(label_key),
-    )
-    pieces: list[Columns] = []
-    visits = []
-    count = 0
-    for chunk in read_chunks(path, NODE_HEADERS):
-        if (count := count + len(chunk)) > MAX_ROWS:
-            raise _too_large(path, f"over {MAX_ROWS:,} rows")
-        subject, tract, node, values = _columns(path, list(chunk.columns))
-        session = find_column(chunk.columns, SESSION_HEADERS)
-        piece = {"person": people.encode(chunk[subject]), "tract": tracts.encode(chunk[tract])}
-        for name, labels, header in (("person", people, subject), ("tract", tracts, tract)):
-            if "" in labels.codes:
-                line = chunk.index[piece[name] == labels.codes[""]][0]
-                raise InputError(f"{path}, line {line}: {header} is empty. Fill it in or delete the row.")
-        visit = sessions.encode(chunk[session]) if session else 0
-        piece["visit"] = piece.pop("person").astype(np.int64) * MAX_ROWS + visit
-        visits.append(np.unique(piece["visit"]))
-        if keys is not None:
-            keep = np.isin(piece["tract"], [tracts.codes.get(key, -1) for key in keys])
-            chunk, piece = chunk[keep], {name: column[keep] for name, column in piece.items()}
-        piece["line"], piece["node"] = chunk.index.to_numpy(), _nodes(path, chunk[node], chunk[subject])
-        pieces.append(piece | {name: _numbers(path, chunk[h], chunk[subject]) for name, h in values.items()})
-    if not count:
-        raise InputError(f"{path} has a header but no rows. Add one row per subject, tract and node.")
-    if unknown := [name for name in wanted or () if label_key(name) not in tracts.codes]:
+def parse_long_table(table: Table, wanted: Sequence[str] | None) -> LongTable:
+    """Parse the rows of the ``wanted`` tracts, or of all."""
+    keys = key_columns(table.cells)
+    if lacking := [f"a {key} column" for key in ("subject", "tract", "node") if key not in keys]:
         raise InputError(
-            f"{path} has no tract {listing(map(repr, unknown))}; it has {listing(tracts.names, 80)}. "
-            "Correct --tracts."
+            f"{table.source} needs {' and '.join(lacking)}; it has {listing(table.cells.columns, 30)}. "
+            "Add or rename them or, for one file a subject, put {subject} in the path."
         )
-    columns = {name: np.concatenate([piece.pop(name) for piece in pieces]) for name in list(pieces[0])}
-    distinct = np.unique(np.concatenate(visits))
-    scans = [people.names[code // MAX_ROWS] for code in distinct]
-    if len(scans) > len(people.names):
-        scans = list(map(scan_id, scans, (sessions.names[code % MAX_ROWS] for code in distinct)))
-    chosen = [code for key, code in tracts.codes.items() if keys is None or key in keys]
-    if len(scans) * len(chosen) > MAX_ROWS:
-        raise _too_large(path, f"{len(scans):,} subjects and {len(chosen):,} tracts")
-    return LongTable(
-        path=path,
-        scans=scans,
-        tracts=[tracts.names[code] for code in chosen],
-        scan=np.searchsorted(distinct, columns.pop("visit")),
-        tract=np.searchsorted(chosen, columns.pop("tract")),
-        node=columns.pop("node"),
-        line=columns.pop("line"),
-        values=columns,
-    )
+    if table.cells.empty:
+        raise InputError(f"{table.source} has a header but no rows. Add one row per subject, tract and node.")
+    scan, scans = _scans(table, keys)
+    tract, tracts = _required_labels(table, keys["tract"], label_key)
+    if wanted:
+        chosen = _chosen_tracts(table.source, tracts, wanted)
+        rows = np.isin(tract, chosen)
+        table, scan = Table(table.source, table.cells[rows]), scan[rows]
+        tract, tracts = np.searchsorted(chosen, tract[rows]), [tracts[code] for code in chosen]
+    node = _nodes(table, keys)
+    check_size(len(scans), len(tracts), int(pd.unique(node).size))
+    values, ignored = _measures(table, keys, scan * len(tracts) + tract)
+    return LongTable(table, scans, tracts, scan, tract, node, values, ignored)
 
 
-def _too_large(path: Path, size: str) -> InputError:
-    return InputError(
-        f"{path} has {size}; the limits are {MAX_BYTES // 10**6} MB and {MAX_ROWS:,} rows. "
-        "Keep only the tracts and columns that the study needs."
-    )
+def _labels(cells: pd.Series, key: Callable[[str], str]) -> tuple[np.ndarray, list[str]]:
+    """Each cell's code, and the labels in order of appearance. Spellings with one ``key`` are one label."""
+    inverse, distinct = pd.factorize(cells, use_na_sentinel=False)
+    codes: dict[str, int] = {}
+    names: list[str] = []
+    merged = []
+    for name in map(cell_text, distinct.tolist()):
+        merged.append(codes.setdefault(key(name), len(names)))
+        if merged[-1] == len(names):
+            names.append(name)
+    return np.array(merged)[inverse], names
 
 
-def _columns(path: Path, headers: list[str]) -> tuple[str, str, str, dict[str, str]]:
-    subject, tract, node = (find_column(headers, n) for n in (SUBJECT_HEADERS, TRACT_HEADERS, NODE_HEADERS))
-    values = value_columns(headers)
-    if subject and tract and node and values:
-        return subject, tract, node, values
-    needs = {
-        "a subject column": subject,
-        "a tract column": tract,
-        "a node column": node,
-        f"the columns {' '.join(TENSOR)}, or ad and rd, or fa and md": values,
-    }
-    lacking = " and ".join(need for need, found in needs.items() if not found)
-    raise InputError(f"{path} needs {lacking}; it has {listing(headers, 30)}. Add or rename them.")
+def _required_labels(table: Table, header: str, key: Callable[[str], str]) -> tuple[np.ndarray, list[str]]:
+    codes, names = _labels(table.cells[header], key)
+    if "" in names:
+        row = int(np.argmax(codes == names.index("")))
+        raise InputError(f"{table.where(row)}: {header} is empty. Fill it in or delete the row.")
+    return codes, names
 
 
-def _numbers(path: Path, cells: pd.Series, subjects: pd.Series) -> np.ndarray:
-    """Floats, NaN where missing. No diffusivity has a thousands mark, so a comma is decimal."""
-    text = cells.to_numpy()
-    try:
-        return np.where(text == "", "nan", text).astype(float)
-    except ValueError:
-        pass
-    values = np.empty(len(text))
-    for row, cell in enumerate(text):
-        try:
-            values[row] = float(cell.replace(",", "."))
-        except ValueError:
-            cell = cell_text(cell)
-            found = set(readings(cell.replace(",", ".")).values()) if "%" not in cell else set()
-            if not found and cell.lower() not in MISSING:
-                raise InputError(
-                    f"{path}, line {cells.index[row]}: {cells.name} of subject {subjects.iloc[row]} is "
-                    f"{cell!r}, which is not a plain number. Correct it, or write n/a."
-                ) from None
-            values[row] = min(found, key=abs, default=np.nan)
-    return values
+def _scans(table: Table, keys: dict[str, str]) -> tuple[np.ndarray, pd.DataFrame]:
+    scan, subjects = _required_labels(table, keys["subject"], bare_id)
+    ids = subjects
+    if "session" in keys:
+        visit, visits = _labels(table.cells[keys["session"]], lambda name: name.lower().removeprefix("ses-"))
+        scan, pairs = pd.factorize(scan * len(visits) + visit, sort=True)
+        subjects, sessions = (
+            [subjects[p] for p in pairs // len(visits)],
+            [visits[v] for v in pairs % len(visits)],
+        )
+        if len(subjects) > len(ids):
+            ids = [scan_id(s, visit) if visit else s for s, visit in zip(subjects, sessions, strict=True)]
+    else:
+        matches = [_ID_WITH_SESSION.fullmatch(name) for name in ids]
+        subjects = [match[1] if match else name for match, name in zip(matches, ids, strict=True)]
+        sessions = [match[2] if match else "" for match in matches]
+    index = pd.Index(ids, dtype=object, name="scan")
+    return scan, pd.DataFrame({"subject": subjects, "session": sessions}, index, dtype=object)
 
 
-def _nodes(path: Path, cells: pd.Series, subjects: pd.Series) -> np.ndarray:
-    nodes = _numbers(path, cells, subjects)
+def _chosen_tracts(source: str, tracts: list[str], wanted: Sequence[str]) -> list[int]:
+    codes = {label_key(name): code for code, name in enumerate(tracts)}
+    if unknown := [name for name in wanted if label_key(name) not in codes]:
+        raise InputError(
+            f"{source} has no tract {listing(map(repr, unknown))}; it has {listing(tracts, 80)}. "
+            "Correct `tracts`."
+        )
+    return sorted({codes[label_key(name)] for name in wanted})
+
+
+def _nodes(table: Table, keys: dict[str, str]) -> np.ndarray:
+    cells = table.cells[keys["node"]]
+    nodes, _ = parse_numbers(cells)
     if len(bad := np.flatnonzero(~((nodes == np.rint(nodes)) & (np.abs(nodes) < 2**31)))):
         raise InputError(
-            f"{path}, line {cells.index[bad[0]]}: {cells.name} of subject {subjects.iloc[bad[0]]} is "
-            f"{cells.iloc[bad[0]]!r}. Number the nodes 0, 1, 2 and so on along the tract."
+            f"{table.where(bad[0])}: {_cell_name(table, keys, keys['node'], bad[0])} is "
+            f"{cell_text(cells.iloc[bad[0]])!r}. Number the nodes 0, 1, 2 and so on along the tract."
         )
     return nodes.astype(np.int64)
+
+
+def _cell_name(table: Table, keys: dict[str, str], header: str, row: int) -> str:
+    return f"{header} of subject {cell_text(table.cells[keys['subject']].iloc[row])}"
+
+
+def _measures(table: Table, keys: dict[str, str], profile: np.ndarray) -> tuple[Columns, list[str]]:
+    """The columns that hold measures, and the headers of the others. ``profile`` codes scan and tract."""
+    some_row = np.empty(profile.max() + 1, int)
+    some_row[profile] = np.arange(len(profile))
+    one_node = (some_row[profile] == np.arange(len(profile))).all()
+
+    def describes_profiles(cells: pd.Series) -> bool:
+        codes = pd.factorize(cells)[0]
+        return not one_node and bool((codes == codes[some_row[profile]]).all())
+
+    values, ignored = {}, []
+    headers = [header for header in table.cells.columns if header not in keys.values()]
+    for header, name in measure_names(headers).items():
+        cells = table.cells[header]
+        numbers, stray = parse_numbers(cells)
+        known = np.count_nonzero(~np.isnan(numbers))
+        if not is_tensor_related(name) and (known <= stray.sum() or describes_profiles(cells)):
+            ignored.append(header)
+        elif stray.any():
+            row = int(stray.argmax())
+            raise not_a_number(table.where(row), _cell_name(table, keys, header, row), cells.iloc[row])
+        elif known:
+            values[name] = numbers
+    if not values:
+        raise InputError(
+            f"{table.source} needs a column of numbers that were measured at each node, such as fa; "
+            f"it has {listing(table.cells.columns, 30)}. Add one."
+        )
+    return values, ignored

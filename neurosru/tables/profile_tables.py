@@ -1,146 +1,154 @@
-"""Tensor sequences on disk: tensors.tsv, AFQ's nodes.csv and pyAFQ's tract_profiles.csv."""
+"""Profiles from tables and to them: the public readers, and the table that extraction writes."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from neurosru.errors import InputError
-from neurosru.geometry.gaps import fill_gaps, gap_fault
-from neurosru.geometry.spd import is_spd
-from neurosru.geometry.tensors import to_components
-from neurosru.profiles import Profiles, Tract
-from neurosru.tables.long_table import LongTable, read_long_table
-from neurosru.tables.rebuilding import TENSOR, UNITS, rebuild_eigenvalues, stack_tensors, unit_powers
+from neurosru.files import file_hash
+from neurosru.geometry.gaps import NO_USABLE_NODE
+from neurosru.geometry.tensors import MEASURES, named_measures, to_components
+from neurosru.profiles import Profiles, Provenance, Tract, describe_measures
+from neurosru.tables.columns import TENSOR
+from neurosru.tables.completion import complete
+from neurosru.tables.long_table import LongTable, parse_long_table
+from neurosru.tables.measures import clean_measures
+from neurosru.tables.node_grid import ABSENT, check_numbering, node_grid
+from neurosru.tables.sources import read_source
+from neurosru.tables.table_tensors import TableTensors, table_tensors
 from neurosru.tables.text_table import write_table
 from neurosru.text import listing
 
-QC_COLUMNS = ["subject", "tract", "included", "reason", "nodes_filled"]
 
-
-def read_sequences(path: str | Path, tracts: Sequence[str] | None = None) -> Profiles:
-    """Read a table with one row per subject, tract and node, in mm²/s whatever its unit.
-
-    A node is missing if its row is absent, incomplete or all zeros. Short gaps are filled from the subject's
-    own neighbours; long ones leave the subject out of that tract, as ``qc`` records.
+def read_profiles(source: str | Path | pd.DataFrame, tracts: Sequence[str] | None = None) -> Profiles:
+    """Read a cohort's tract profiles: any measures, as measured, with tensors where there are some.
 
     Parameters
     ----------
+    source : path or DataFrame
+        A long table (``subject``, optional ``session``, ``tract``, ``node``, then measures or the six tensor
+        components), a wide one, a pattern with ``{subject}``, or TRACULA's group tables.
     tracts : sequence of str, optional
         The tracts to read; by default all.
+
+    Returns
+    -------
+    Profiles
+        With diffusivities in mm²/s, whatever the table's unit, and NaN where a node was not measured.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> table = pd.DataFrame({"subject": list("aabb"), "node": [0, 1, 0, 1], "fa": [0.4, 0.5, 0.3, 0]})
+    >>> read_profiles(table.assign(tract="CST")).tracts["CST"].values["fa"]
+    array([[0.4, 0.5],
+           [0.3, nan]])
     """
-    table = read_long_table(Path(path), tracts or None)
-    notes = []
-    if TENSOR[0] in table.values:
-        tensors = _given_tensors(table)
-    else:
-        eigenvalues, note = rebuild_eigenvalues(table.values)
-        tensors = eigenvalues[:, None, :] * np.eye(3)
-        notes.append(note)
-    usable = np.isfinite(tensors[:, 0, 0])
-    if not usable.any():
-        raise InputError(
-            f"{path}: no row of {listing(table.tracts)} gives a tensor from {listing(table.values)}. "
-            "Diffusivities must be positive, AD at least RD, and FA between 0 and 1."
-        )
-    if power := _unit_power(table, np.trace(tensors, axis1=1, axis2=2) / 3):
-        tensors /= 1000.0**power
+    given, files = read_source(source)
+    table, cleaning_notes = clean_measures(
+        parse_long_table(given, [tracts] if isinstance(tracts, str) else tracts)
+    )
+    content = table_tensors(table)
+    notes = [*content.notes, *cleaning_notes]
+    if table.ignored:
         notes.append(
-            f"Diffusivities were read as {UNITS[power]}, judging by their size, and converted to mm²/s."
+            f"Not read, as they hold no number that varies along a tract: {listing(table.ignored, 20)}."
         )
-    oriented = bool((np.abs(tensors[:, [0, 0, 1], [1, 2, 2]]) > 0).any())
-    if not oriented and TENSOR[0] in table.values:
-        notes.append("Every tensor in the table is diagonal, so orientation is not tested.")
-
-    found, qc = {}, []
-    for name, rows in zip(table.tracts, _rows_by_tract(table), strict=True):
-        found[name], records = _assemble(table, name, rows, tensors[rows])
-        qc.extend(records)
-    return Profiles(found, pd.DataFrame(qc, columns=QC_COLUMNS), oriented, tuple(notes))
-
-
-def _rows_by_tract(table: LongTable) -> list[np.ndarray]:
-    return np.split(np.argsort(table.tract, kind="stable"), np.bincount(table.tract).cumsum()[:-1])
-
-
-def _given_tensors(table: LongTable) -> np.ndarray:
-    """``(rows, 3, 3)``, NaN where missing. Any other matrix that is not SPD is an error."""
-    tensors = stack_tensors(table.values)
-    missing = np.isnan(tensors).any(axis=(1, 2)) | ~tensors.any(axis=(1, 2))
-    if len(bad := np.flatnonzero(~missing & ~is_spd(tensors))):
+    found, reasons = _tracts(table, content)
+    if not any(tract.subjects for tract in found.values()):
         raise InputError(
-            *(
-                f"{table.where(row)}: {to_components(tensors[row]).tolist()} is not positive definite."
-                for row in bad[:5]
-            ),
-            f"{len(bad)} of {len(tensors)} tensors are not. Check that the columns hold {' '.join(TENSOR)} "
-            "at full precision; write n/a for a node that could not be measured.",
+            f"{given.source} holds no value for {listing(table.tracts)}, only zeros or empty cells."
         )
-    tensors[missing] = np.nan
-    return tensors
-
-
-def _unit_power(table: LongTable, md: np.ndarray) -> int:
-    typical = pd.Series(md).groupby([table.scan, table.tract]).median().dropna()
-    powers = pd.Series(unit_powers(typical.to_numpy()), typical.index)
-    if powers.nunique() == 1 and powers.iloc[0] in UNITS:
-        return int(powers.iloc[0])
-    sets = []
-    for power, cases in powers.groupby(powers):
-        scans, tracts = (cases.index.unique(level) for level in (0, 1))
-        some = f" in {listing(table.tracts[t] for t in tracts)}" if len(tracts) < len(table.tracts) else ""
-        sets.append(
-            f"about {typical[cases.index].median():.2g} ({UNITS.get(power, 'no usual unit')}) for "
-            f"{listing((table.scans[s] for s in scans), 20)}{some}"
-        )
-    raise InputError(
-        f"{table.path}: mean diffusivity is {'; but '.join(sets)}. Convert all of them to mm²/s."
+    qc = {
+        "subject": np.tile(table.scans.index, len(found)),
+        "tract": np.repeat(np.array(table.tracts, dtype=object), len(table.scans)),
+        "included": reasons == "",
+        "reason": reasons,
+        "nodes_filled": 0,
+    }
+    return Profiles(
+        tracts=found,
+        qc=pd.DataFrame(qc),
+        oriented=content.oriented,
+        notes=tuple(notes),
+        measures=describe_measures(found[table.tracts[0]].values, content.metrics),
+        scans=table.scans,
+        provenance=Provenance(content.methods, {str(path.resolve()): file_hash(path) for path in files}),
     )
 
 
-def _assemble(
-    table: LongTable, name: str, rows: np.ndarray, tensors: np.ndarray
-) -> tuple[Tract, list[tuple]]:
-    """One tract's whole sequences, and a QC record for everybody in the table."""
-    scans, scan = np.unique(table.scan[rows], return_inverse=True)
-    nodes, node = np.unique(table.node[rows], return_inverse=True)
-    cell = scan * len(nodes) + node
-    if len(again := np.flatnonzero(pd.Series(cell).duplicated())):
-        first = rows[np.argmax(cell == cell[again[0]])]
+def _tracts(table: LongTable, content: TableTensors) -> tuple[dict[str, Tract], np.ndarray]:
+    """Each tract, and for each tract and scan in turn why it has no profile."""
+    tracts = {}
+    reasons = np.full((len(table.tracts), len(table.scans)), "tract not in the table", dtype=object)
+    by_tract = np.split(np.argsort(table.tract, kind="stable"), np.bincount(table.tract).cumsum()[:-1])
+    for code, (name, rows) in enumerate(zip(table.tracts, by_tract, strict=True)):
+        grid = node_grid(table, rows)
+        tensors = None if content.tensors is None else grid.gather(content.tensors)
+        values = named_measures(tensors) if tensors is not None and content.measured else {}
+        values |= {measure: grid.gather(column) for measure, column in content.values.items()}
+        values = {measure: values[measure] for measure in (*MEASURES, *values) if measure in values}
+        tract = Tract(tuple(table.scans.index.to_numpy()[grid.scans]), tensors, grid.nodes, values)
+        measured = np.logical_or.reduce([~np.isnan(array) for array in values.values()])
+        if not measured.all():
+            check_numbering(tract, measured, grid.rows != ABSENT, f"{table.given.source}, tract {name}")
+        usable = measured.any(axis=1)
+        reasons[code, grid.scans] = np.where(usable, "", NO_USABLE_NODE)
+        tracts[name] = tract if usable.all() else tract.subset(usable)
+    return tracts, reasons.ravel()
+
+
+def read_sequences(path: str | Path | pd.DataFrame, tracts: Sequence[str] | None = None) -> Profiles:
+    """Read whole sequences of tensors, ready for `spdsru_test` and `cramer_test`.
+
+    This is `read_profiles` with the missing nodes dealt with, as in an analysis: short inner gaps are filled,
+    and a missing end shortens the tract or leaves its scan out, as ``notes`` and ``qc`` record.
+
+    Examples
+    --------
+    >>> read_sequences("demo/tensors.tsv").tracts["LM1"].tensors.shape[1:]  # doctest: +SKIP
+    (33, 3, 3)
+    """
+    profiles = read_profiles(path, tracts)
+    if any(tract.tensors is None for tract in profiles.tracts.values()):
         raise InputError(
-            f"{table.where(rows[again[0]])} is on line {table.line[first]} too ({len(again)} such rows in "
-            "this tract). Keep one row for each, or tell a person's scans apart in a 'session' column."
+            f"For tensors, a table needs the columns {' '.join(TENSOR)}, or ad and rd, or fa and md; this "
+            f"one has {listing(measure.name for measure in profiles.measures)}. Read it with read_profiles."
         )
-    if len(rare := np.flatnonzero(2 * np.bincount(node)[node] < len(scans))):
-        raise InputError(
-            f"{table.where(rows[rare[0]])}: most subjects have no row for this node, so node numbers do not "
-            "mean the same place in everybody. Resample every subject to the same nodes, or write n/a rows."
-        )
-    grid = np.full((len(scans), len(nodes), 3, 3), np.nan)
-    grid[scan, node] = tensors
-    reasons, filled = ["tract not in the table"] * len(table.scans), [0] * len(table.scans)
-    for index, (code, missing) in enumerate(zip(scans, np.isnan(grid[:, :, 0, 0]), strict=True)):
-        reasons[code] = gap_fault(missing) if missing.any() else ""
-        if missing.any() and not reasons[code]:
-            grid[index], filled[code] = fill_gaps(grid[index], missing), int(missing.sum())
-    keep = np.array([not reasons[code] for code in scans])
-    tract = Tract(tuple(table.scans[code] for code in scans[keep]), grid[keep], nodes)
-    records = zip(table.scans, reasons, filled, strict=True)
-    return tract, [(subject, name, not reason, reason, count) for subject, reason, count in records]
+    measures = tuple(measure for measure in profiles.measures if measure.name in MEASURES)
+    whole, notes, qc = {}, list(profiles.notes), profiles.qc.copy()
+    for name, tract in profiles.tracts.items():
+        completed = complete(tract, [measure.name for measure in measures], tensors=True, name=name)
+        whole[name] = completed.tract
+        notes += completed.notes
+        rows = (qc["tract"] == name) & qc["included"]
+        qc.loc[rows, "reason"], qc.loc[rows, "nodes_filled"] = completed.reasons, completed.filled
+    qc["included"] = qc["reason"] == ""
+    return replace(profiles, tracts=whole, qc=qc, notes=tuple(notes), measures=measures)
+
+
+def profile_table(profiles: Profiles) -> pd.DataFrame:
+    """The long table from which `read_profiles` gives back the same numbers, to the last bit.
+
+    Full tensors are written as their six components, with any metrics beside them. Rebuilt ones are not.
+    """
+    frames = []
+    for name, tract in profiles.tracts.items():
+        columns = {
+            "subject": np.repeat(np.array(tract.subjects, dtype=object), len(tract.nodes)),
+            "tract": name,
+            "node": np.tile(tract.nodes, len(tract.subjects)),
+        }
+        values = {measure: array.ravel() for measure, array in tract.values.items()}
+        if profiles.oriented and tract.tensors is not None:
+            columns |= zip(TENSOR, to_components(tract.tensors).reshape(-1, 6).T, strict=True)
+            values = {measure: column for measure, column in values.items() if measure not in MEASURES}
+        frames.append(pd.DataFrame(columns | values))
+    return pd.concat(frames, ignore_index=True)
 
 
 def write_sequences(path: Path, sequences: Profiles) -> None:
-    """Write tensors.tsv, from which `read_sequences` gives back the same tensors to the last bit."""
-    frames = [
-        pd.DataFrame(to_components(tract.tensors).reshape(-1, 6), columns=TENSOR).assign(
-            subject=np.repeat(np.array(tract.subjects, dtype=object), len(tract.nodes)),
-            tract=name,
-            node=np.tile(tract.nodes, len(tract.subjects)),
-        )
-        for name, tract in sequences.tracts.items()
-        if tract.subjects
-    ]
-    write_table(
-        path, pd.concat(frames or [pd.DataFrame()]).reindex(columns=["subject", "tract", "node", *TENSOR])
-    )
+    write_table(path, profile_table(sequences))

@@ -5,6 +5,7 @@ import datetime
 import re
 import warnings
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import Any, TextIO
@@ -20,6 +21,14 @@ HEADER_SEARCH_ROWS = 100
 UNREAD_SUFFIXES = (".xls", ".xlsb", ".ods", ".numbers", ".sav", ".mat", ".gz", ".zip")
 
 
+class NoHeaderError(InputError):
+    """No row of the file holds any of the column names that were looked for."""
+
+
+def is_workbook(path: Path) -> bool:
+    return path.suffix.lower() in (".xlsx", ".xlsm")
+
+
 def read_rows(path: Path, keys: Collection[str]) -> Iterator[Row]:
     """Yield the header and every row under it.
 
@@ -29,11 +38,40 @@ def read_rows(path: Path, keys: Collection[str]) -> Iterator[Row]:
         Column names, of which the header holds at least one. They tell the header from a title above it,
         and the delimiter from punctuation. With none, the header is the first row that is not empty.
     """
-    suffix = path.suffix.lower()
-    if suffix in UNREAD_SUFFIXES:
+    if not is_workbook(path):
+        with open_at_header(path, keys) as (file, delimiter, line):
+            yield from text_rows(path, file, delimiter, line)
+        return
+    sheets = workbook_rows(path, keys)
+    if len(sheets) > 1:
+        raise several_sheets(path, sheets)
+    yield from next(iter(sheets.values()))
+
+
+def several_sheets(path: Path, titles: Iterable[str]) -> InputError:
+    return InputError(
+        f"{path} has a table on each of the sheets {', '.join(map(repr, titles))}. "
+        "Save the one to use as a file of its own."
+    )
+
+
+@contextmanager
+def open_at_header(path: Path, keys: Collection[str]) -> Iterator[tuple[TextIO, str, int]]:
+    """A text file whose next line is its header, its delimiter, and that line's number."""
+    if (suffix := path.suffix.lower()) in UNREAD_SUFFIXES:
         raise InputError(f"{path}: {suffix} files are not read. Save the table as .xlsx, .csv or .tsv.")
+    with _readable(path), path.open(encoding="utf-8-sig", newline="") as file:
+        delimiter, line = _layout(path, file, keys)
+        file.seek(0)
+        for _ in range(line - 1):
+            file.readline()
+        yield file, delimiter, line
+
+
+@contextmanager
+def _readable(path: Path) -> Iterator[None]:
     try:
-        yield from (_workbook_rows if suffix in (".xlsx", ".xlsm") else _text_rows)(path, keys)
+        yield
     except UnicodeDecodeError as error:
         raise InputError(
             f"{path} is not UTF-8 text (byte 0x{error.object[error.start]:02x} cannot be decoded). "
@@ -51,7 +89,7 @@ def _find_header(rows: Iterable[Row], keys: Collection[str]) -> tuple[int, int] 
         names = [cell for cell in cells if cell.strip()]
         if names and not wanted:
             return len(names), line
-        if wanted.intersection(map(header_key, names)):
+        if any(header_key(name) in wanted for name in names if not name[0].isdigit()):
             count = sum(not is_number(name) for name in names)
             if best is None or count > best[0]:
                 best = count, line
@@ -62,7 +100,7 @@ def _no_header(path: Path, keys: Collection[str], rows: Iterable[Row]) -> InputE
     first = next((cells for _, cells in rows if any(cell.strip() for cell in cells)), None)
     if first is None:
         return InputError(f"{path} is empty. It needs a header and at least one row.")
-    return InputError(
+    return NoHeaderError(
         f"{path} has no column named {' or '.join(islice(keys, 3))}; it begins {', '.join(first)[:120]!r}. "
         "Give it such a header, with commas, tabs or semicolons between the columns."
     )
@@ -74,21 +112,19 @@ def _split(lines: Iterable[str], delimiter: str, *, strict: bool) -> Any:
     return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict)
 
 
-def _text_rows(path: Path, keys: Collection[str]) -> Iterator[Row]:
-    with path.open(encoding="utf-8-sig", newline="") as file:
-        delimiter, start = _layout(path, file, keys)
-        file.seek(0)
-        reader = _split(islice(file, start - 1, None), delimiter, strict=True)
-        line = start
-        try:
-            for cells in reader:
-                yield line, cells
-                line = start + reader.line_num
-        except csv.Error as error:
-            raise InputError(
-                f"{path}, line {line}: a quotation mark is not closed, or text follows it ({error}). "
-                "Remove it, or put the whole cell in quotation marks."
-            ) from None
+def text_rows(path: Path, file: TextIO, delimiter: str, start: int) -> Iterator[Row]:
+    """The rows that are left in ``file``, whose next line has the number ``start``."""
+    reader = _split(file, delimiter, strict=True)
+    line = start
+    try:
+        for cells in reader:
+            yield line, cells
+            line = start + reader.line_num
+    except csv.Error as error:
+        raise InputError(
+            f"{path}, line {line}: a quotation mark is not closed, or text follows it ({error}). "
+            "Remove it, or put the whole cell in quotation marks."
+        ) from None
 
 
 def _layout(path: Path, file: TextIO, keys: Collection[str]) -> tuple[str, int]:
@@ -112,43 +148,36 @@ def _layout(path: Path, file: TextIO, keys: Collection[str]) -> tuple[str, int]:
     return delimiter, found[delimiter][1]
 
 
-def _workbook_rows(path: Path, keys: Collection[str]) -> Iterator[Row]:
+def workbook_rows(path: Path, keys: Collection[str]) -> dict[str, list[Row]]:
+    """`read_rows` for each visible sheet that holds such a table, by the sheet's title."""
     import openpyxl
 
-    with path.open("rb") as file:
+    with _readable(path), path.open("rb") as file:
         try:
             with warnings.catch_warnings(action="ignore"):  # about styles and extensions, not values
                 book = openpyxl.load_workbook(file, read_only=True, data_only=True)
-                sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
-                found = [
-                    (sheet, header) for sheet in sheets if (header := _find_header(_sheet_rows(sheet), keys))
-                ]
-            if not found:
-                raise _no_header(path, keys, _sheet_rows(sheets[0]))
-            # A sheet that describes the columns names them one to a row.
-            found = [entry for entry in found if _is_table(*entry)] or found
-            if len(found) > 1:
-                raise InputError(
-                    f"{path} has a table on each of the sheets {', '.join(repr(s.title) for s, _ in found)}. "
-                    "Save the one to use as a file of its own."
-                )
-            sheet, (_, start) = found[0]
-            width = None
-            for line, cells in islice(_sheet_rows(sheet), start - 1, None):
-                width = width or len(cells)  # remarks beside a sheet's table cannot shift its cells
-                yield line, cells[:width]
-        except InputError:
-            raise
+                visible = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
+                sheets = {sheet.title: list(_sheet_rows(sheet)) for sheet in visible}
         except Exception as error:  # openpyxl passes on whatever its zip and XML parsers raise
             raise InputError(
                 f"{path} is not a readable Excel workbook ({error}). Save it again as .xlsx or .csv."
             ) from None
+    headers = {title: header for title, rows in sheets.items() if (header := _find_header(rows, keys))}
+    if not headers:
+        raise _no_header(path, keys, next(iter(sheets.values()), []))
+    # A sheet that describes the columns names them one to a row.
+    titles = [title for title, header in headers.items() if _is_table(sheets[title], *header)] or headers
+    tables = {}
+    for title in titles:
+        rows = sheets[title][headers[title][1] - 1 :]
+        width = len(rows[0][1])  # remarks beside a sheet's table cannot shift its cells
+        tables[title] = [(line, cells[:width]) for line, cells in rows]
+    return tables
 
 
-def _is_table(sheet: Any, header: tuple[int, int]) -> bool:
-    """Whether nothing as wide as the header stands above it."""
-    count, start = header
-    return all(sum(map(bool, cells)) < count for _, cells in islice(_sheet_rows(sheet), start - 1))
+def _is_table(rows: list[Row], names: int, line: int) -> bool:
+    """Whether nothing as wide as the header, which has so many names, stands above its line."""
+    return all(sum(map(bool, cells)) < names for _, cells in rows[: line - 1])
 
 
 def _sheet_rows(sheet: Any) -> Iterator[Row]:

@@ -1,8 +1,7 @@
 """Tables of text cells: read as people save them, written so that they read back the same."""
 
 import re
-from collections.abc import Collection, Iterator
-from itertools import chain
+from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -11,45 +10,80 @@ import pandas as pd
 from neurosru.errors import InputError
 from neurosru.files import write_text
 from neurosru.tables.cells import tidy
-from neurosru.tables.rows import read_rows
+from neurosru.tables.rows import Row, read_rows
 
-CHUNK_ROWS = 20_000
+FRAME_SOURCE = "The data frame"
+"""What messages call a table that came from no file."""
+
+EXACT_FLOATS = {} if np.lib.NumpyVersion(pd.__version__) >= "3.1.0" else {"float_precision": "round_trip"}
+"""The options of ``read_csv`` that give back a written float to the last bit."""
+
+_PIECE_ROWS = 50_000
 _NEEDS_QUOTES = re.compile(r'[\t\r\n"]')
 _FORMULA = re.compile(r"'*\s*[=+\-@]")
 
 
-def read_table(path: Path, keys: Collection[str] = ()) -> pd.DataFrame:
-    """Read a .csv, .tsv, .txt or .xlsx table as stripped text, indexed by line number.
+def read_table(source: str | Path | pd.DataFrame, keys: Collection[str] = ()) -> pd.DataFrame:
+    """Read a .csv, .tsv, .txt or .xlsx table, or a data frame, as stripped text.
 
-    Empty rows and unnamed columns are dropped. No cell is retyped: ``007`` and ``n/a`` stay as they are.
+    Empty rows of a file and unnamed columns are dropped. No cell is retyped: ``007`` and ``n/a`` stay as
+    they are. The index is a file's line number or a frame's row number.
 
     Parameters
     ----------
     keys : collection of str
         Column names, of which the header holds at least one; needed to skip a title above the header.
     """
-    return pd.concat(read_chunks(path, keys)).map(cell_text).astype(object)
+    if not isinstance(source, pd.DataFrame):
+        return table_of_rows(Path(source), read_rows(Path(source), keys))
+    frame = plain_frame(source)
+    cells = np.empty(frame.shape, dtype=object)
+    for position, (_, column) in enumerate(frame.items()):
+        cells[:, position] = map_distinct(column, cell_text)
+    return pd.DataFrame(cells, frame.index, frame.columns, dtype=object)
 
 
-def cell_text(cell: str) -> str:
-    """A raw cell, stripped and without the apostrophe that `write_table` puts before a formula."""
-    cell = tidy(cell)
-    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
+def plain_frame(frame: pd.DataFrame) -> pd.DataFrame:
+    """A user's frame with distinct text headers and numbered rows. A named index becomes columns."""
+    if levels := [name for name in frame.index.names if name is not None and name not in frame.columns]:
+        frame = frame.reset_index(levels)
+    # pandas calls a saved index "Unnamed: 0".
+    names = [re.sub(r"^Unnamed: \d+$", "", cell_text(name)) for name in frame.columns]
+    kept = _named_columns(FRAME_SOURCE, names, lambda a, b: frame.iloc[:, a].equals(frame.iloc[:, b]))
+    plain = frame.iloc[:, kept] if len(kept) < len(names) else frame.copy(deep=False)
+    plain.columns, plain.index = [names[column] for column in kept], pd.RangeIndex(len(frame), name="row")
+    return plain
 
 
-def read_chunks(path: Path, keys: Collection[str] = ()) -> Iterator[pd.DataFrame]:
-    """`read_table` in pieces of bounded size, at least one, with raw cells: see `cell_text`."""
-    rows = read_rows(Path(path), keys)
+def cell_text(cell: object) -> str:
+    """A cell as stripped text, without the apostrophe that `table_text` puts before a formula."""
+    if isinstance(cell, str):
+        text = tidy(cell)
+        return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
+    if pd.isna(cell) is True:
+        return ""
+    return str(cell).removesuffix(".0") if isinstance(cell, float | np.floating) else str(cell)
+
+
+def map_distinct(cells: pd.Series | np.ndarray, function: Callable[[object], str]) -> np.ndarray:
+    """``function`` of each cell, called once for each distinct one, and with None for the missing."""
+    codes, distinct = pd.factorize(cells)
+    return np.array([*map(function, distinct), function(None)], dtype=object)[codes]
+
+
+def table_of_rows(path: Path, rows: Iterable[Row]) -> pd.DataFrame:
+    """`read_table` from a file's header and the rows under it."""
+    rows = iter(rows)
     _, header = next(rows)
-    names = [cell_text(name) for name in header]
-    width = max(column for column, name in enumerate(names, 1) if name or column == 1)
+    names = header_names(header)
+    width = len(names)
     lines: list[int] = []
     body: list[list[str]] = []
     for line, cells in rows:
         if len(cells) != width or cells[0] == header[0] or not cells[-1].strip():
             filled = [cell for cell in map(tidy, cells) if cell]
             comment = width > 1 and len(filled) == 1 and filled[0].startswith("#")
-            if not filled or comment or [cell_text(cell) for cell in cells] == names:
+            if not filled or comment or header_names(cells) == names:
                 continue
             if len(cells) > len(header) and any(map(tidy, cells[width:])):
                 raise InputError(
@@ -59,41 +93,76 @@ def read_chunks(path: Path, keys: Collection[str] = ()) -> Iterator[pd.DataFrame
             cells = cells[:width] + [""] * (width - len(cells))
         lines.append(line)
         body.append(cells)
-        if len(body) == CHUNK_ROWS:
-            yield _frame(path, names[:width], lines, body)
-            lines, body = [], []
-    yield _frame(path, names[:width], lines, body)
+    text = map_distinct(np.array(body, dtype=object).ravel(), cell_text).reshape(len(body), width)
+    kept = _named_columns(str(path), names, lambda a, b: np.array_equal(text[:, a], text[:, b]))
+    index = pd.Index(lines, dtype=int, name="line")
+    return pd.DataFrame(text[:, kept], index, [names[column] for column in kept], dtype=object)
 
 
-def _frame(path: Path, names: list[str], lines: list[int], body: list[list[str]]) -> pd.DataFrame:
-    cells = np.array(body, dtype=object).reshape(len(body), len(names))
+def header_names(header: list[str]) -> list[str]:
+    """A header's names, up to the last that is not empty."""
+    names = [cell_text(name) for name in header]
+    return names[: max(column for column, name in enumerate(names, 1) if name or column == 1)]
+
+
+def _named_columns(source: str, names: list[str], same: Callable[[int, int], bool]) -> list[int]:
+    """The first column of each name. Another of that name must hold the same cells."""
     columns: dict[str, int] = {}
     for column, name in enumerate(names):
         first = columns.setdefault(name.lower(), column)
-        if name and first != column and (cells[:, first] != cells[:, column]).any():
+        if name and first != column and not same(first, column):
             raise InputError(
-                f"{path}: columns {first + 1} and {column + 1} are both named {name!r}. Rename one of them."
+                f"{source}: columns {first + 1} and {column + 1} are both named {name!r}. Rename one of them."
             )
-    kept = [column for name, column in columns.items() if name]
-    index = pd.Index(lines, dtype=int, name="line")
-    return pd.DataFrame(cells[:, kept], index=index, columns=[names[c] for c in kept], dtype=object)
+    return [column for name, column in columns.items() if name]
+
+
+def read_written(path: Path, text_columns: Collection[str]) -> pd.DataFrame:
+    """Read back what `table_text` wrote. Other columns than ``text_columns`` are numbers or booleans."""
+    table = pd.read_csv(
+        path,
+        sep="\t",
+        converters=dict.fromkeys(text_columns, cell_text),
+        keep_default_na=False,
+        na_values=["n/a"],
+        **EXACT_FLOATS,
+    )
+    return table.rename(columns=cell_text)
+
+
+def table_text(frame: pd.DataFrame) -> str:
+    """A table as TSV: floats that round-trip, ``n/a`` for missing, ``true`` and ``false``.
+
+    Text that a spreadsheet would run as a formula gets a leading apostrophe, which reading removes.
+    """
+    return "".join(table_pieces(frame))
+
+
+def table_pieces(frame: pd.DataFrame) -> Iterator[str]:
+    """`table_text` in pieces of bounded size."""
+    yield "\t".join(map(_written, frame.columns)) + "\n"
+    for start in range(0, len(frame), _PIECE_ROWS):
+        columns = [_written_column(column) for _, column in frame.iloc[start : start + _PIECE_ROWS].items()]
+        yield "\n".join(map("\t".join, zip(*columns, strict=True))) + "\n"
 
 
 def write_table(path: Path, frame: pd.DataFrame) -> None:
-    """Write a TSV file atomically: floats that round-trip, ``n/a`` for missing, ``true`` and ``false``.
+    """Write `table_text` atomically."""
+    write_text(Path(path), table_text(frame))
 
-    Text that a spreadsheet would run as a formula gets a leading apostrophe, which `read_table` removes.
-    """
-    rows = chain([frame.columns], frame.itertuples(index=False, name=None))
-    write_text(Path(path), "".join("\t".join(map(_written, row)) + "\n" for row in rows))
+
+def _written_column(column: pd.Series) -> np.ndarray:
+    if column.dtype != np.float64:
+        return map_distinct(column, _written)
+    cells = np.array(list(map(repr, column.tolist())), dtype=object)
+    cells[column.isna()] = "n/a"
+    return cells
 
 
 def _written(value: object) -> str:
-    if isinstance(value, float):
-        return "n/a" if value != value else repr(float(value))
     if isinstance(value, str):
         text = f"'{value}" if _FORMULA.match(value) else value
         return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
     if isinstance(value, bool | np.bool_):
         return "true" if value else "false"
-    return "n/a" if pd.isna(value) else str(value)
+    return "n/a" if value is None else str(value)

@@ -1,0 +1,99 @@
+"""One scan entered under two people's names, exactly or all but exactly."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from neurosru.errors import InputError
+from neurosru.geometry.tensors import to_components
+from neurosru.profiles import Tract
+from neurosru.text import listing
+
+_MAX_DIFFERENCE = 0.01
+"""Root mean square, as a share of the values. Two scans of even one person differ by several times this."""
+
+_MAX_SHARE_OF_SPREAD = 0.25
+"""Copies are also this much closer to each other than to the mean. Quiet simulated scans are not."""
+
+_COMMON_FACTORS = 3
+"""Scans that vary in only so many ways, as simple simulations do, come close to each other by chance."""
+
+_FEWEST_NUMBERS = 10
+"""With fewer numbers a scan, two people's agree by chance."""
+
+_SKETCH_SIZE = 32
+_SEARCH_SIZE = 6
+"""Random projections keep distances: many to judge by, and few enough for a tree to search quickly."""
+
+_NEIGHBOURS = 4
+"""The scan itself, and room for its person's other scans before somebody else's."""
+
+
+def check_copies(tract: Tract, people: Sequence[object] | np.ndarray, *, name: str) -> None:
+    """Refuse a tract, without NaN, in which two of ``people``, one for each scan, have the same scan."""
+    arrays = list(tract.values.values()) or [to_components(tract.tensors)]
+    if len(tract.subjects) < 2 or sum(array[0].size for array in arrays) < _FEWEST_NUMBERS:
+        return
+    sketch = _sketch(arrays)
+    first, second = _close_pairs(sketch, pd.factorize(np.asarray(people))[0])
+    if len(first):
+        copies = _stand_out(sketch, first, second)
+        first, second = first[copies], second[copies]
+    if len(first):
+        pairs = (f"{tract.subjects[a]} = {tract.subjects[b]}" for a, b in zip(first, second, strict=True))
+        raise InputError(
+            f"{name}: these scans are copies of each other, to within {_MAX_DIFFERENCE:.0%} of their "
+            f"values, but count as different people: {listing(pairs, 20)}. Keep one of each or, for two "
+            "scans of one person, give them one subject ID and two sessions."
+        )
+
+
+def _sketch(arrays: list[np.ndarray]) -> np.ndarray:
+    """A short vector for each scan, such that distances are root-mean-square relative differences."""
+    generator = np.random.default_rng(0)
+    sketch = np.zeros((len(arrays[0]), _SKETCH_SIZE))
+    for array in arrays:
+        flat = array.reshape(len(array), -1)
+        size = np.sqrt(np.einsum("ij,ij->", flat, flat) / len(flat)) or 1.0
+        sketch += flat @ generator.standard_normal((flat.shape[1], _SKETCH_SIZE)) / size
+    return sketch / np.sqrt(_SKETCH_SIZE * len(arrays))
+
+
+def _close_pairs(sketch: np.ndarray, person: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The pairs of different people's scans that are near neighbours and within `_MAX_DIFFERENCE`."""
+    from scipy.spatial import KDTree
+
+    # Identical points would all fall into one leaf of the tree, so each is searched for once.
+    points, leader, point = np.unique(
+        sketch[:, :_SEARCH_SIZE], axis=0, return_index=True, return_inverse=True
+    )
+    nearest = KDTree(points).query(points, range(1, _NEIGHBOURS + 1), distance_upper_bound=_MAX_DIFFERENCE)[1]
+    nearest = nearest[point.ravel()]
+    second, rank = np.nonzero(nearest < len(points))
+    first = leader[nearest[second, rank]]
+    close = (person[first] != person[second]) & (_distances(sketch, first, second) < _MAX_DIFFERENCE)
+    if not close.any():
+        return first[close], second[close]
+    first, second = np.unique(np.sort([first[close], second[close]], axis=0), axis=1)
+    return first, second
+
+
+def _stand_out(sketch: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Which pairs are the same but for rounding, or agree in detail far more than this cohort's scans do."""
+    rounding = 1e-9
+    centred = sketch - sketch.mean(axis=0)
+    factors = np.linalg.svd(centred, full_matrices=False)[2][
+        : np.clip(len(sketch) // 2 - 2, 0, _COMMON_FACTORS)
+    ]
+    detail = centred - centred @ factors.T @ factors
+    alike = np.ones(len(first), bool)
+    for part in (centred, detail):
+        spread = np.linalg.norm(part, axis=1)
+        limit = _MAX_SHARE_OF_SPREAD * np.minimum(spread[first], spread[second])
+        alike &= _distances(part, first, second) + rounding < limit
+    return alike | (_distances(sketch, first, second) < rounding)
+
+
+def _distances(points: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return np.linalg.norm(points[first] - points[second], axis=1)
