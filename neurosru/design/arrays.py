@@ -6,11 +6,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from neurosru.design.grouping import exchange_of
 from neurosru.design.matrices import Design, Exchange
 from neurosru.design.nuisance import Nuisance, absorbed, adjusted, indicators
 from neurosru.design.terms import two_groups
 from neurosru.errors import InputError
-from neurosru.profiles import MAX_SCANS
+from neurosru.limits import MAX_SCANS
 from neurosru.tables.covariates import Categories, Column, as_variable, dtype_of
 from neurosru.text import listing
 
@@ -33,11 +34,10 @@ def two_group_design(
     if n > MAX_SCANS:
         raise InputError(f"{n:,} subjects exceed the limit of {MAX_SCANS:,}. Analyse a subset.")
     strata = np.zeros(n, int) if blocks is None else _codes(blocks, n, "`blocks`")
-    exchange = Exchange(strata, np.arange(n))
-    if pairs is not None:
-        codes = _pair_codes(pairs, first)
-        exchange = Exchange(codes, codes)
     tested, groups = first[:, None].astype(float), np.where(first, 0, 1)
+    exchange = exchange_of(np.arange(n), strata, groups)
+    if pairs is not None:
+        exchange = _pairs(pairs, first)
     design = Design(two_groups("group", "x", "y"), tested, np.empty((n, 0)), exchange, groups)
     terms = _terms(covariates, n)
     if pairs is not None and strata.any():
@@ -62,13 +62,13 @@ def _codes(labels: Any, n: int, name: str) -> np.ndarray:
     return codes
 
 
-def _pair_codes(pairs: ArrayLike, first: np.ndarray) -> np.ndarray:
+def _pairs(pairs: ArrayLike, first: np.ndarray) -> Exchange:
     codes = _codes(pairs, len(first), "`pairs`")
     broken = (np.bincount(codes) != 2) | (np.bincount(codes, first) != 1)
     if broken.any():
         labels = listing(pd.unique(np.ravel(pairs)[broken[codes]]))
         raise InputError(f"Each pair needs exactly one subject of each group, and {labels} do not have that.")
-    return codes
+    return Exchange(codes, codes)
 
 
 def _table(covariates: Any, n: int) -> pd.DataFrame:

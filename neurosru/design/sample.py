@@ -1,210 +1,118 @@
-"""Who is compared with whom: the two groups and their covariates, blocks and pairs."""
+"""The scans that a formula is fitted to, with their typed variables, blocks and clusters."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-import pandas as pd
 
+from neurosru.design.factors import Factor
+from neurosru.design.formula import Formula
+from neurosru.design.grouping import distinct_per
+from neurosru.design.matrices import Exchange
 from neurosru.errors import InputError
-from neurosru.tables.cells import header_key, label_key
-from neurosru.tables.covariates import as_covariate, as_labels
-from neurosru.tables.matching import match_subjects
-from neurosru.tables.subjects import Subjects, bare_id
+from neurosru.tables.covariates import Categories, Variable
 from neurosru.text import listing
 
-__all__ = ["Sample", "balance", "match_subjects", "select_sample"]
 
-REFERENCE_LEVELS = frozenset(
-    ["control", "controls", "ctrl", "ctl", "ctr", "con", "cn", "nc", "hc", "hv", "td", "normal"]
-    + ["healthy", "healthycontrol", "healthycontrols", "placebo", "sham", "baseline", "pre", "before"]
-    + ["0", "false", "no"]
-)
-"""Levels that are plainly the reference, and so go second unless the user orders the two."""
+@dataclass(frozen=True)
+class Specification:
+    """A formula with the other columns that shape its design.
+
+    Attributes
+    ----------
+    written : bool
+        Whether the user wrote the formula. Otherwise it compares two levels of ``group``.
+    """
+
+    formula: Formula
+    written: bool
+    group: str = "group"
+    compare: tuple[str, str] | None = None
+    blocks: str | None = None
+    clusters: str | None = None
+    paired: str | None = None
 
 
 @dataclass(frozen=True)
 class Sample:
-    """The scans that enter a comparison.
+    """The scans that enter a design, in the subject table's order.
 
     Attributes
     ----------
-    subjects : tuple of str
-        Scan IDs, in an order that depends on neither the table's rows nor the ``sub-`` prefix.
-    levels : (str, str)
-        Groups A and B. Effects are A minus B.
-    first : (subjects,) ndarray of bool
-        Whether the scan is in A.
-    covariates : DataFrame
-        Indexed by scan ID, in the same order: float columns for numbers, text columns for categories.
-    blocks, pairs : (subjects,) ndarray of str, or None
-    left_out : DataFrame
-        ``subject``, ``group`` and ``reason``. A reason names a column, never a covariate's value.
+    rows : (scans,) ndarray of int
+        Theirs in the subject table.
+    variables : dict
+        Each factor's values. A tested factor has its reference level last.
+    strata : Categories, optional
+        The column given as blocks.
+    groups, reasons : (table rows,) ndarray of str
+        For everybody: the level of the tested term's factor, and why the scan is left out or else "". A
+        reason names a column, never a covariate's value.
     """
 
-    subjects: tuple[str, ...]
-    levels: tuple[str, str]
-    first: np.ndarray
-    covariates: pd.DataFrame
-    blocks: np.ndarray | None
-    pairs: np.ndarray | None
-    left_out: pd.DataFrame
+    specification: Specification
+    rows: np.ndarray
+    ids: np.ndarray
+    people: np.ndarray
+    variables: dict[Factor, Variable]
+    strata: Categories | None
+    exchange: Exchange
+    groups: np.ndarray
+    reasons: np.ndarray
 
+    @property
+    def factor(self) -> Categories | None:
+        """The first categorical factor of the tested term."""
+        tested = (self.variables[factor] for factor in self.specification.formula.tested)
+        return next((variable for variable in tested if isinstance(variable, Categories)), None)
 
-def select_sample(
-    subjects: Subjects,
-    *,
-    group: str = "group",
-    compare: tuple[str, str] | None = None,
-    covariates: Sequence[str] = (),
-    blocks: str | None = None,
-    paired: str | None = None,
-) -> Sample:
-    """Pick the two groups and leave out scans that lack a value, or raise one error with every problem."""
-    path = subjects.path
-    table = subjects.table.loc[
-        sorted(subjects.table.index, key=lambda s: (bare_id(s).casefold(), bare_id(s)))
-    ]
-    problems: list[str] = []
+    @property
+    def within(self) -> bool:
+        """Whether scans are compared only with others of the same person, pair or family."""
+        blocked = self.exchange.blocks.any() or self.specification.paired is not None
+        return bool(blocked) and self.exchange.blocks_in_clusters
 
-    def column(name: str | None, option: str) -> str | None:
-        try:
-            return None if name is None else subjects.column(name, option)
-        except InputError as error:
-            problems.extend(error.problems)
-            return None
+    @property
+    def lone_reason(self) -> str:
+        """Why a scan is left out by `comparable`."""
+        if self.specification.paired is not None or np.bincount(self.exchange.blocks).max() == 2:
+            return "the other scan of the pair is missing"
+        return "no other scan of the same block to compare it with"
 
-    group_column, block_column, pair_column = map(
-        column, (group, blocks, paired), ("--group", "--blocks", "--paired")
-    )
-    adjusted = [name for name in dict.fromkeys(column(name, "--covariates") for name in covariates) if name]
-    needed = [name for name in dict.fromkeys([*adjusted, block_column, pair_column]) if name]
-    if group_column in needed:
-        problems.append(
-            f"{path}: column {group_column!r} holds the groups; it cannot also be a covariate, block or pair."
+    def comparable(self, present: np.ndarray) -> np.ndarray:
+        """``present`` less the scans that are left with nothing to be compared with in their block."""
+        if not self.within or not present.any():
+            return present
+        blocks = self.exchange.blocks
+        unlike = self.factor.codes if self.specification.paired and self.factor else np.arange(len(blocks))
+        counts = distinct_per(blocks[present], unlike[present])
+        return present & np.isin(blocks, np.flatnonzero(counts > 1))
+
+    def narrowed(self, kept: np.ndarray, reason: str) -> "Sample":
+        """Without the other scans, which are left out for ``reason``. No tested level may be lost."""
+        if kept.all():
+            return self
+        reasons = self.reasons.copy()
+        reasons[self.rows[~kept]] = reason
+        check_left(self.factor.levels if self.factor else (), self.groups, reasons)
+        return replace(
+            self,
+            rows=self.rows[kept],
+            ids=self.ids[kept],
+            people=self.people[kept],
+            variables={factor: variable[kept] for factor, variable in self.variables.items()},
+            strata=None if self.strata is None else self.strata[kept],
+            exchange=self.exchange.subset(kept),
+            reasons=reasons,
         )
 
-    labels = as_labels(table[group_column]) if group_column else pd.Series("", table.index)
-    reasons = pd.Series("", table.index, dtype=object)
-    levels = None
-    if group_column:
-        try:
-            levels = _levels(labels, compare, f"{path}: column {group_column!r}")
-            reasons[~labels.isin(levels)] = "not in the two groups compared"
-            reasons[labels == ""] = f"no value for {group_column}"
-        except InputError as error:
-            problems.extend(error.problems)
-    for scan in table.index[reasons == ""]:
-        if lacking := [name for name in needed if not table.at[scan, name]]:
-            reasons[scan] = f"no value for {', '.join(lacking)}"
-    kept = table[reasons == ""]
-    for level in levels or ():
-        if level not in set(labels[kept.index]):
-            problems.append(
-                f"{path}: nobody in group {level!r} is left ({listing(reasons[labels == level].unique())}). "
-                "Fill in those values, or leave that column out of the design."
-            )
 
-    values = pd.DataFrame(index=kept.index)
-    for name in adjusted:
-        try:
-            values[name] = as_covariate(kept[name], path)
-        except InputError as error:
-            problems.extend(error.problems)
-
-    def strata(name: str | None) -> np.ndarray | None:
-        if name is None:
-            return None
-        return (kept[name].map(bare_id) if name == "subject" else as_labels(kept[name])).to_numpy(dtype=str)
-
-    pairs = strata(pair_column)
-    if levels and (pair_column or not paired):
-        problems.extend(f"{path}: {problem}" for problem in _repeated_people(kept, pairs))
-    if problems or levels is None:
-        raise InputError(*problems)
-    left_out = pd.DataFrame({"subject": table.index, "group": labels, "reason": reasons})[reasons != ""]
-    return Sample(
-        subjects=tuple(kept.index),
-        levels=levels,
-        first=(labels[kept.index] == levels[0]).to_numpy(dtype=bool),
-        covariates=values,
-        blocks=strata(block_column),
-        pairs=pairs,
-        left_out=left_out.reset_index(drop=True),
-    )
-
-
-def _levels(labels: pd.Series, compare: tuple[str, str] | None, where: str) -> tuple[str, str]:
-    counts = labels[labels != ""].value_counts()
-    found = {label_key(level): level for level in sorted(counts.index, key=label_key)}
-    held = listing((f"{level!r} ({counts[level]})" for level in found.values()), 12) or "no values"
-    if compare is not None:
-        keys = [label_key(level) for level in compare]
-        if len(keys) != 2 or keys[0] == keys[1] or not found.keys() >= set(keys):
+def check_left(levels: Sequence[str], groups: np.ndarray, reasons: np.ndarray) -> None:
+    """Refuse a design in which everybody has a reason to be left out, or everybody in one of ``levels``."""
+    sets = {f"nobody in group {level!r}": reasons[groups == level] for level in levels} or {"nobody": reasons}
+    for who, theirs in sets.items():
+        if all(theirs):
             raise InputError(
-                f"{where} holds {held}, but --compare asks for {' and '.join(map(repr, compare))}. "
-                "Name two different groups that it holds."
+                f"For this design, {who} is left ({listing(dict.fromkeys(theirs))}). Supply what is missing, "
+                "or leave that column out of the design."
             )
-        return found[keys[0]], found[keys[1]]
-    if len(found) > 2:
-        raise InputError(f"{where} holds {len(found)} groups: {held}. Pick two with --compare A,B.")
-    if len(found) < 2:
-        raise InputError(f"{where} holds {held}, and two groups are needed. Name their column with --group.")
-    a, b = sorted(found.values(), key=lambda level: level == "-" or header_key(level) in REFERENCE_LEVELS)
-    return a, b
-
-
-def _repeated_people(kept: pd.DataFrame, pairs: np.ndarray | None) -> list[str]:
-    """Two scans of one person are not exchangeable with other people's, unless they are a pair."""
-    people = kept["subject"].map(lambda subject: bare_id(subject).partition("_ses-")[0])
-    units = pd.Series(np.arange(len(kept)) if pairs is None else pairs, kept.index)
-    split = units.groupby(people).nunique().loc[lambda count: count > 1].index
-    if split.empty:
-        return []
-    scans = listing(kept.index[people.isin(split)])
-    if pairs is None:
-        return [
-            f"one person has several scans ({scans}), which are not independent. Keep one row per person or, "
-            "to compare each person's two scans, name the column of people with --paired."
-        ]
-    return [f"one person's scans are in different pairs ({scans}). Keep one pair per person."]
-
-
-def balance(sample: Sample) -> pd.DataFrame:
-    """How the groups compare on each covariate and over the blocks, in aggregates only.
-
-    Returns
-    -------
-    DataFrame
-        ``variable``, ``level`` ("" for a number), ``a`` and ``b`` ("mean (SD)" or "count (share)") and
-        ``smd``: A minus B over the root mean of the groups' variances, NaN where neither group varies.
-    """
-    variables = list(sample.covariates.items())
-    if sample.blocks is not None:
-        variables.append(("block", pd.Series(sample.blocks, dtype=object)))
-    rows: list[tuple] = []
-    for name, column in variables:
-        groups = column.to_numpy()[sample.first], column.to_numpy()[~sample.first]
-        if column.dtype == float:
-            if min(map(len, groups)) < 3:  # a mean and SD would give two people's values away
-                rows.append((name, "", "too few", "too few", np.nan))
-                continue
-            moments = [(group.mean(), group.var(ddof=1)) for group in groups]
-            rows.append((name, "", *(_mean_sd(*moment) for moment in moments), _smd(*moments)))
-            continue
-        for level in sorted(set(column)):
-            hits = [group == level for group in groups]
-            texts = [f"{hit.sum()} ({hit.mean():.0%})" for hit in hits]
-            rows.append((name, level, *texts, _smd(*((hit.mean(), hit.var()) for hit in hits))))
-    return pd.DataFrame(rows, columns=["variable", "level", "a", "b", "smd"])
-
-
-def _mean_sd(mean: float, variance: float) -> str:
-    sd = np.sqrt(variance)
-    decimals = int(np.clip(1 - np.floor(np.log10(sd)), 1, 8)) if sd else 1
-    return f"{mean:.{decimals}f} ({sd:.{decimals}f})"
-
-
-def _smd(a: tuple[float, float], b: tuple[float, float]) -> float:
-    spread = np.sqrt((a[1] + b[1]) / 2)
-    return float((a[0] - b[0]) / spread) if spread else np.nan

@@ -1,170 +1,133 @@
-"""Who is tested in which tract, under which relabellings. A design is refused here, before any work."""
+"""Who is tested for what in which tract. A design is refused here, before any work."""
 
-from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from neurosru.design.matrices import Design, make_design
-from neurosru.design.relabellings import MAX_RESAMPLES, Relabellings
+from neurosru.design.acquisition import allow_for
+from neurosru.design.balance import balance
+from neurosru.design.building import CodedDesign, build_design
+from neurosru.design.matrices import Design
 from neurosru.design.sample import Sample
+from neurosru.design.summary import who_informs, who_is_compared
 from neurosru.errors import InputError
+from neurosru.files import file_hash
+from neurosru.limits import check_size
 from neurosru.profiles import Profiles
-from neurosru.stats.inputs import check_size
-from neurosru.text import listing
-
-MAX_RESAMPLES_IN_ALL = 10_000_000
-"""Relabellings times tracts."""
-
-
-@dataclass(frozen=True)
-class TractPlan:
-    """One tract's subjects, in the design's order.
-
-    Attributes
-    ----------
-    own : Relabellings
-        Give its p-values.
-    shared : Relabellings
-        Match the other tracts' row by row, for the correction. They differ from ``own`` only where that is
-        an enumeration and the tracts have different subjects.
-    """
-
-    name: str
-    subjects: list[str]
-    tensors: np.ndarray
-    nodes: np.ndarray
-    own: Relabellings
-    shared: Relabellings
-
-    @property
-    def design(self) -> Design:
-        return self.own.design
-
-
-@dataclass(frozen=True)
-class Plan:
-    """``sample`` holds those who are tested somewhere, and ``qc`` everybody, with why they are not."""
-
-    sample: Sample
-    tracts: list[TractPlan]
-    skipped: dict[str, str]
-    qc: pd.DataFrame
-
-
-def design_of(sample: Sample) -> Design:
-    """The design of a sample whose pairs are whole."""
-    if sample.pairs is not None and not sample.subjects:
-        raise InputError("No pair has both of its scans. Give --paired a column whose value two scans share.")
-    covariates = {
-        name: column if column.dtype == float else column.astype("category")
-        for name, column in sample.covariates.items()
-    }
-    return make_design(sample.first, covariates or None, sample.blocks, sample.pairs)
-
-
-def whole_pairs(sample: Sample, present: np.ndarray) -> np.ndarray:
-    """``present`` less the scans whose partner is not."""
-    if sample.pairs is None:
-        return present
-    return present & (pd.Series(present).groupby(sample.pairs).transform("sum").to_numpy() > 1)
-
-
-def narrowed(sample: Sample, rows: np.ndarray) -> Sample:
-    return replace(
-        sample,
-        subjects=tuple(np.array(sample.subjects, dtype=object)[rows]),
-        first=sample.first[rows],
-        covariates=sample.covariates[rows],
-        blocks=None if sample.blocks is None else sample.blocks[rows],
-        pairs=None if sample.pairs is None else sample.pairs[rows],
-    )
-
-
-def check_resamples(permutations: int, tracts: int) -> None:
-    if permutations > MAX_RESAMPLES or permutations * tracts > MAX_RESAMPLES_IN_ALL:
-        raise InputError(
-            f"--permutations {permutations} for {tracts} tracts exceeds the limits of {MAX_RESAMPLES} "
-            f"per tract and {MAX_RESAMPLES_IN_ALL} in all. Ask for fewer."
-        )
+from neurosru.study.enrolment import Enrolment, enrol
+from neurosru.study.question import Plan, Question, TractPlan
+from neurosru.study.selection import chosen_measures, covers_tensors, untested_note
+from neurosru.study.sides import join_sides
+from neurosru.study.usable import Usable, qc_table, usable_scans
+from neurosru.tables.matching import join
+from neurosru.tables.subjects import Subjects, read_subjects
+from neurosru.text import count
 
 
 def make_plan(
-    sequences: Profiles, sample: Sample, scans: dict[str, str], permutations: int, seed: int
+    profiles: Profiles,
+    subjects: Path | pd.DataFrame | Subjects,
+    question: Question,
+    *,
+    keep_tensors: bool = False,
 ) -> Plan:
-    """``scans`` gives the subject table's ID for each ID of ``sequences`` that it has."""
-    check_resamples(permutations, len(sequences.tracts))
-    rows, members = {}, {}
-    for name, tract in sequences.tracts.items():
-        rows[name] = {scans[subject]: row for row, subject in enumerate(tract.subjects) if subject in scans}
-        members[name] = whole_pairs(sample, np.array([scan in rows[name] for scan in sample.subjects]))
-        check_size(int(members[name].sum()), len(tract.nodes))
-    anywhere = np.any([*members.values()], axis=0)
-    cohort = narrowed(sample, anywhere)
-    design = design_of(cohort)
+    """Join profiles to a subject table, and check that they can answer a question.
 
-    skipped = dict.fromkeys(sequences.qc["tract"], "no subject has a sequence along it")
-    tracts = []
-    for name, tract in sequences.tracts.items():
-        present = members[name][anywhere]
+    A tract that cannot is skipped. ``keep_tensors`` keeps the tensors whichever measures are chosen.
+    """
+    subjects = read_subjects(subjects, group=question.group)
+    scanned, names = (pd.unique(profiles.qc[column].to_numpy(object)) for column in ("subject", "tract"))
+    check_size(
+        len(scanned), len(names), max((len(tract.nodes) for tract in profiles.tracts.values()), default=0)
+    )
+    sessions = dict(profiles.scans["session"].items()) if "session" in profiles.scans else {}
+    enrolment = enrol(join(subjects, scanned, sessions), question, list(names))
+    side_methods: list[str] = []
+    if enrolment.sides:
+        profiles, side_methods = join_sides(profiles, enrolment.sides)
+
+    measures = chosen_measures(question.measures, profiles.measures)
+    has_tensors = any(tract.tensors is not None for tract in profiles.tracts.values())
+    tensors = has_tensors and (keep_tensors or covers_tensors(measures, profiles.measures))
+    usable = [
+        usable_scans(name, profiles.tracts.get(name), enrolment, measures, tensors, question.node_range)
+        for name in enrolment.tracts
+    ]
+    anywhere = np.any([tract.present for tract in usable], axis=0)
+    if not anywhere.any():
+        raise InputError(*(f"{tract.name} cannot be tested: {tract.why_empty}" for tract in usable))
+    cohort = enrolment.sample.narrowed(anywhere, "no usable profile")
+    coded = build_design(cohort)
+    tracts, skipped = _tract_plans(usable, anywhere, coded.design)
+    notes = [*enrolment.notes, *untested_note(measures, profiles.measures, has_tensors and not tensors)]
+    files = [source for source in (subjects.path, question.exclude) if isinstance(source, Path)]
+    return Plan(
+        formula=coded.formula,
+        coding=coded.coding,
+        design=coded.design,
+        measures=measures,
+        tracts=tracts,
+        skipped=skipped,
+        scans=_scans(cohort, coded.design),
+        balance=balance(cohort),
+        qc=qc_table(profiles.qc, enrolment, usable),
+        notes=(*notes, *(note for tract in usable for note in tract.notes)),
+        methods=(*_methods(cohort, coded, tracts, enrolment, question), *side_methods, *enrolment.methods),
+        inputs={str(path): file_hash(path) for path in files},
+    )
+
+
+def _tract_plans(
+    usable: list[Usable], anywhere: np.ndarray, cohort: Design
+) -> tuple[list[TractPlan], dict[str, str]]:
+    """The tracts that can be tested, and why each of the others cannot."""
+    tracts, skipped = [], {}
+    for scans in usable:
+        name, tract, present = scans.name, scans.tract, scans.present[anywhere]
+        if tract is None:
+            skipped[name] = scans.why_empty
+            continue
         try:
-            own = Relabellings(
-                design.subset(present), permutations, seed, present, reverse=not design.first[0]
-            )
+            design = cohort if present.all() else cohort.subset(present)
         except InputError as error:
             skipped[name] = str(error)
             continue
-        del skipped[name]
-        subjects = [scan for scan, here in zip(cohort.subjects, present, strict=True) if here]
-        tensors = tract.tensors[[rows[name][scan] for scan in subjects]]
-        tracts.append(TractPlan(name, subjects, tensors, tract.nodes, own, own))
+        try:
+            allowed, names = allow_for(design, tract.acquisition)
+        except InputError as error:
+            raise InputError(f"{name}: {error}") from None
+        tracts.append(TractPlan(name, tract, present, allowed, names, design if names else None))
     if not tracts:
         raise InputError(*(f"{name} cannot be tested: {reason}" for name, reason in skipped.items()))
-    if any(tract.subjects != tracts[0].subjects for tract in tracts):
-        tracts = [replace(tract, shared=replace(tract.own, may_enumerate=False)) for tract in tracts]
-    return Plan(cohort, tracts, skipped, _qc(sequences.qc, sample, scans, members))
+    return tracts, skipped
 
 
-def copies(plan: Plan) -> list[str]:
-    """A note on subjects whose tensors are the same to the last bit: one scan entered twice."""
-    twins: set[str] = set()
-    for tract in plan.tracts:
-        contents = pd.Series([tensors.tobytes() for tensors in tract.tensors], tract.subjects)
-        repeated = contents[contents.duplicated(keep=False)]
-        twins |= {" = ".join(ids) for ids in repeated.groupby(repeated).groups.values()}
-    if not twins:
-        return []
-    return [
-        f"Some subjects have identical tensors ({listing(sorted(twins))}). The p-values are too small if "
-        "they are copies of one scan; keep one of each."
-    ]
-
-
-def _qc(
-    qc: pd.DataFrame, sample: Sample, scans: dict[str, str], members: dict[str, np.ndarray]
-) -> pd.DataFrame:
-    """The source's QC under the subject table's IDs, with groups and the design's exclusions added."""
-    groups = dict(zip(sample.subjects, np.where(sample.first, *sample.levels).tolist(), strict=True))
-    left_out = sample.left_out.set_index("subject")
-    qc = qc.assign(subject=[scans.get(subject, subject) for subject in qc["subject"]])
-    everybody = sorted({*qc["subject"], *groups, *left_out.index})
-    index = pd.MultiIndex.from_product([qc["tract"].unique(), everybody], names=["tract", "subject"])
-    qc = qc.set_index(["tract", "subject"]).convert_dtypes().reindex(index).reset_index()
-    tested = {name: set(np.array(sample.subjects, dtype=object)[rows]) for name, rows in members.items()}
-
-    def reason(subject: str, tract: str, given: object) -> str:
-        if subject not in groups:
-            return str(left_out["reason"].get(subject, "not in the subject table"))
-        if subject in tested.get(tract, ()):
-            return ""
-        return (isinstance(given, str) and given) or "the other scan of the pair is missing"
-
-    reasons = list(map(reason, qc["subject"], qc["tract"], qc["reason"]))
-    known = dict(left_out["group"]) | groups
-    qc = qc.assign(
-        group=[known.get(subject, "") for subject in qc["subject"]],
-        included=[not text for text in reasons],
-        reason=reasons,
+def _scans(cohort: Sample, design: Design) -> pd.DataFrame:
+    tested = cohort.specification.formula.tested
+    predictors = [cohort.variables[factor] for factor in tested if factor.variable == design.term.predictor]
+    return pd.DataFrame(
+        {
+            "subject": cohort.ids,
+            "person": cohort.people,
+            "group": cohort.groups[cohort.rows],
+            "predictor": predictors[0] if predictors else np.nan,
+        }
     )
-    leading = ["subject", "tract", "group", "included", "reason"]
-    return qc[[*leading, *qc.columns.drop(leading)]]
+
+
+def _methods(
+    cohort: Sample, coded: CodedDesign, tracts: list[TractPlan], enrolment: Enrolment, question: Question
+) -> list[str]:
+    sided = bool(enrolment.sides)
+    sizes = [len(tract.tract.nodes) for tract in tracts]
+    nodes = " to ".join(map(str, dict.fromkeys([min(sizes), max(sizes)])))
+    sentences = [
+        f"We {who_is_compared(coded.design, cohort.people, sided=sided)} along {count(len(tracts), 'tract')} "
+        f"of {nodes} nodes.",
+        f"The model was {coded.formula}.",
+        who_informs(cohort, sided=sided),
+    ]
+    if question.node_range is not None:
+        sentences.append(f"Only nodes {question.node_range[0]} to {question.node_range[1]} were tested.")
+    return sentences

@@ -81,7 +81,7 @@ Variable = np.ndarray | Categories
 """A column as a design uses it: floats, or categories."""
 
 
-def dtype_of(values: pd.Series) -> Dtype:
+def dtype_of(values: pd.Series | pd.Index) -> Dtype:
     if isinstance(values.dtype, pd.CategoricalDtype):
         return "category"
     numeric = ("integer", "floating", "mixed-integer-float", "decimal")

@@ -1,79 +1,118 @@
-"""Joining the IDs of a tensor table to those of a subject table."""
+"""Joining scans to the rows of a subject table, by ID."""
 
 import re
-from collections import Counter
-from collections.abc import Iterable
-from pathlib import Path
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
 
 from neurosru.errors import InputError
 from neurosru.tables.cells import readings
-from neurosru.tables.subjects import Subjects, bare_id, scan_id
+from neurosru.tables.subjects import ENTITY, Subjects, bare_id, person_id
 from neurosru.text import listing
 
-LISTED_IDS = 50
+Entities = dict[str, str]
 
 
-def match_subjects(subjects: Subjects, ids: Iterable[str], source: Path) -> tuple[dict[str, str], list[str]]:
-    """Join the ``ids`` found in the file ``source`` to a subject table, ignoring only the ``sub-`` prefix.
+@dataclass(frozen=True)
+class Roster:
+    """Everybody who is in the profiles or in the subject table, in an order that depends on neither's rows.
 
-    Returns
-    -------
-    matches : dict
-        The scan ID of each of ``ids`` that has one.
-    notes : list of str
-        The IDs that are on one side only. They hold no paths.
+    Attributes
+    ----------
+    subjects : Subjects
+        A row for each scan under the profiles' ID, and then the table's rows that have no scan.
+    scanned, described : (rows,) ndarray of bool
+        Whether the profiles have it, and whether the subject table does.
     """
-    table, ids = subjects.table, list(dict.fromkeys(ids))
-    known = {bare_id(scan): scan for scan in table.index}
-    sessions = table["session"] if "session" in table else dict.fromkeys(table.index, "")
-    for scan, subject in table["subject"].items():
-        if sessions[scan]:
-            known.setdefault(bare_id(scan_id(subject, sessions[scan])), scan)
-    matches = {}
-    for name in ids:
-        scan = known.get(bare_id(name))
-        if (
-            scan is None
-            and (person := known.get(bare_id(name).partition("_ses-")[0]))
-            and not sessions[person]
-        ):
-            scan = person
-        if scan is not None:
-            matches[name] = scan
-    claims = Counter(matches.values())
-    only_source = [name for name in ids if name not in matches]
-    only_table = [scan for scan in table.index if scan not in claims]
 
-    if twice := [name for name, scan in matches.items() if claims[scan] > 1]:
+    subjects: Subjects
+    scanned: np.ndarray
+    described: np.ndarray
+
+
+def entities(scan: str, session: str = "") -> Entities:
+    """What tells a scan from the person's others, with ``ses-01`` the same as ``1``."""
+    found = {key.lower(): label for key, label in ENTITY.findall(scan)}
+    if session:
+        found["ses"] = session.removeprefix("ses-")
+    return {key: label.casefold().lstrip("0") for key, label in found.items()}
+
+
+def rows_by_person(subjects: Subjects) -> dict[str, list[tuple[int, Entities]]]:
+    sessions = subjects.cells.get("session", [""] * len(subjects.ids))
+    rows = defaultdict(list)
+    for row, (person, scan, session) in enumerate(zip(subjects.people, subjects.ids, sessions, strict=True)):
+        rows[person].append((row, entities(scan, session)))
+    return dict(rows)
+
+
+def join(subjects: Subjects, ids: Iterable[str], sessions: Mapping[str, str]) -> Roster:
+    """Give each scan the row that describes it, ignoring only the ``sub-`` prefix of IDs.
+
+    A row without a session describes all of that person's scans. ``sessions`` has those of the scans.
+    """
+    scans = list(ids)
+    by_person = rows_by_person(subjects)
+    rows = np.array(
+        [_row(scan, sessions.get(scan, ""), by_person.get(person_id(scan), []), subjects) for scan in scans],
+        dtype=int,
+    )
+    unscanned = np.setdiff1d(np.arange(len(subjects.ids)), rows)
+    _check_spelling(subjects, [scan for scan, row in zip(scans, rows, strict=True) if row < 0], unscanned)
+    if (rows < 0).all():
         raise InputError(
-            f"{source} has several scans ({listing(twice)}) for one row of {subjects.path}. Add a 'session' "
-            "column there to say which to use, or give each scan a row and use --paired subject."
+            f"{subjects.name} ({listing(subjects.ids, 4)}) has none of the profiles' IDs "
+            f"({listing(scans, 4)}). Use the same IDs and sessions in both; only a 'sub-' prefix may differ."
         )
-    lookalikes = {_loose(name): name for name in only_source}
-    if alike := [f"{lookalikes[_loose(s)]!r} and {s!r}" for s in only_table if _loose(s) in lookalikes]:
+    taken = set(scans)
+    names = [
+        *scans,
+        *(f"{name} (another session)" if name in taken else name for name in subjects.ids[unscanned]),
+    ]
+    order = sorted(range(len(names)), key=lambda k: (bare_id(names[k]).casefold(), bare_id(names[k])))
+    names, rows = [names[k] for k in order], np.concatenate([rows, unscanned])[order]
+    cells = {header: np.append(column, "")[rows] for header, column in subjects.cells.items()}
+    cells["subject"] = np.where(rows < 0, np.array(names, dtype=object), cells["subject"])
+    own = np.array([sessions.get(name, "").removeprefix("ses-") for name in names], dtype=object)
+    if any(own):
+        given = cells.get("session", own)
+        cells["session"] = np.where(given == "", own, given)
+    return Roster(subjects.rebuilt(names, cells), np.array(order) < len(scans), rows >= 0)
+
+
+def _row(scan: str, session: str, candidates: list[tuple[int, Entities]], subjects: Subjects) -> int:
+    """The row of the scan's own ID, or else the person's most specific row that fits it; -1 for none."""
+    own = entities(scan, session)
+    for row, given in candidates:
+        other_session = "ses" in own and given.get("ses", own["ses"]) != own["ses"]
+        if bare_id(subjects.ids[row]) == bare_id(scan) and not other_session:
+            return row
+    fitting = [(len(given), row) for row, given in candidates if given.items() <= own.items()]
+    best = [row for size, row in fitting if size == max(fitting)[0]]
+    if len(best) > 1:
         raise InputError(
-            f"{source} and {subjects.path} seem to spell the same IDs differently: {listing(alike)}. "
+            f"{subjects.name}: rows {listing(subjects.ids[best])} all describe scan {scan}. Keep one of them."
+        )
+    return best[0] if best else -1
+
+
+def _check_spelling(subjects: Subjects, undescribed: Sequence[str], unscanned: np.ndarray) -> None:
+    if not undescribed:
+        return
+    theirs = {_loose(person_id(scan)): person_id(scan) for scan in undescribed}
+    ours = {person: theirs.get(_loose(person), person) for person in subjects.people[unscanned]}
+    if alike := [f"{other!r} and {person!r}" for person, other in ours.items() if other != person]:
+        raise InputError(
+            f"{subjects.name} and the profiles seem to spell the same IDs differently: {listing(alike)}. "
             "Make them agree; a spreadsheet drops leading zeros unless the column is formatted as text."
         )
-    if not matches:
-        raise InputError(
-            f"No ID of {source} ({listing(ids, 4)}) is in {subjects.path} ({listing(table.index, 4)}). "
-            "Use the same IDs in both; only a 'sub-' prefix may differ."
-        )
-    sides = (
-        (only_source, "In the tensor table but not in the subject table"),
-        (only_table, "In the subject table but not in the tensor table"),
-    )
-    return matches, [
-        f"{side}, so left out ({len(names)}): {listing(sorted(names), LISTED_IDS)}."
-        for names, side in sides
-        if names
-    ]
 
 
 def _loose(name: str) -> str:
     """What is left of an ID after a spreadsheet or a typist has been at it."""
-    name = bare_id(name).casefold()
+    name = name.casefold()
     if (value := min(readings(name).values(), default=0.5, key=abs)).is_integer():
         return str(int(value))
     words = re.findall(r"\d+|[^\W\d_]+", name)

@@ -1,17 +1,20 @@
-"""Manifests and subject tables: one row per scan, joined to everything else by ID."""
+"""Manifests and subject tables: one row per scan or per person, joined to everything else by ID."""
 
 import difflib
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from neurosru.errors import InputError
-from neurosru.tables.cells import MISSING, header_key, label_key
+from neurosru.tables.cells import MISSING, header_key, tidy
+from neurosru.tables.covariates import Column, Dtype, as_labels, dtype_of
 from neurosru.tables.text_table import read_table
-from neurosru.text import listing
+from neurosru.text import count, listing
 
 SUBJECT_HEADERS = (
     *("subject", "participant_id", "subjectID", "participant", "subj_id", "subj", "sub_id", "sub"),
@@ -21,6 +24,11 @@ SUBJECT_HEADERS = (
 
 SESSION_HEADERS = ("session", "session_id", "ses")
 
+ENTITY = re.compile(r"_(ses|run|acq|dir|rec|task|ce|echo|part|chunk|space|desc|hemi)-([^_]+)", re.IGNORECASE)
+"""The parts of a BIDS name that tell one person's scans apart."""
+
+_REDCAP_ID = "record_id"
+
 
 @dataclass(frozen=True)
 class Subjects:
@@ -28,124 +36,199 @@ class Subjects:
 
     Attributes
     ----------
-    path : Path
+    path : Path or None
+        None for a data frame.
     table : DataFrame
         Stripped text under lower-case headers, "" where a value is missing. The index is the scan's ID: the
         ID as typed or, for a person in several rows, ``<subject>_ses-<session>``. Column ``subject`` is the
         ID as typed, and column ``session`` is there if the file has one.
+    dtypes : dict
+        What each column of a data frame held.
     """
 
-    path: Path
+    path: Path | None
     table: pd.DataFrame
+    dtypes: Mapping[str, Dtype] = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        """What messages call the table."""
+        return _name(self.path)
+
+    @property
+    def folder(self) -> Path:
+        """Where the table's relative paths start."""
+        return Path() if self.path is None else self.path.parent
+
+    @cached_property
+    def ids(self) -> np.ndarray:
+        return self.table.index.to_numpy(object)
+
+    @cached_property
+    def cells(self) -> dict[str, np.ndarray]:
+        """The table's columns as arrays, which are many times quicker than pandas on a small cohort."""
+        return dict(zip(self.table.columns, self.table.to_numpy(object).T, strict=True))
+
+    @cached_property
+    def people(self) -> np.ndarray:
+        return np.array([person_id(subject) for subject in self.cells["subject"]], dtype=object)
 
     def subset(self, ids: Iterable[str]) -> "Subjects":
         """The rows of these scans, in this order."""
         return replace(self, table=self.table.loc[list(ids)])
 
-    def column(self, name: str, option: str) -> str:
-        """The header that the user means by ``name``, given to the command-line ``option``."""
-        headers = list(self.table.columns)
+    def rebuilt(self, ids: Iterable[str], cells: Mapping[str, np.ndarray]) -> "Subjects":
+        """The same table with other rows."""
+        return replace(self, table=_frame(ids, cells))
+
+    def column(self, name: str, option: str) -> Column:
+        """The column that the user means by ``name``, given to the parameter ``option``."""
+        headers = list(self.cells)
         aliases = {"subject": SUBJECT_HEADERS, "session": SESSION_HEADERS}
         found = find_column(headers, [name]) or next(
             (ours for ours in aliases if ours in headers and find_column([name], aliases[ours])), None
         )
         if found is None:
             close = difflib.get_close_matches(name.lower(), headers, n=1)
+            remedy = f"Did you mean {close[0]} for" if close else "Add it, or name another with"
             raise InputError(
-                f"{self.path} has no column {name!r}; it has {listing(headers, 30)}. "
-                + (
-                    f"Did you mean {option} {close[0]}?"
-                    if close
-                    else f"Add it, or name another with {option}."
-                )
+                f"{self.name} has no column {name!r}; it has {listing(headers, 30)}. "
+                f"{remedy} `{option}`{'?' if close else '.'}"
             )
-        return found
+        where = f"{self.name}: column {found!r}"
+        return Column(found, where, self.cells[found], self.ids, self.dtypes.get(found))
 
 
 def find_column(headers: Iterable[str], names: Iterable[str]) -> str | None:
     """The header that spells the earliest of ``names``; an exact spelling beats a loose one."""
-    headers = list(headers)
+    keys = {header: header_key(header) for header in headers}
     for name in names:
-        exact = [header for header in headers if header.lower() == name.strip().lower()]
-        loose = [header for header in headers if header_key(header) == header_key(name) != ""]
-        if exact or len(loose) == 1:
-            return (exact or loose)[0]
+        exact, key = name.strip().lower(), header_key(name)
+        same = [header for header in keys if header.lower() == exact]
+        loose = [header for header in keys if keys[header] == key != ""]
+        if same or len(loose) == 1:
+            return (same or loose)[0]
     return None
 
 
 def bare_id(subject: str) -> str:
     """An ID without its ``sub-`` prefix: the only part that joining ignores."""
-    return re.sub("^sub-", "", subject, flags=re.IGNORECASE)
+    return subject[4:] if subject[:4].lower() == "sub-" else subject
+
+
+def person_id(scan: str) -> str:
+    """Whose scan it is: ``01`` for ``sub-01_ses-2_run-1``."""
+    found = ENTITY.search(scan)
+    return bare_id(scan[: found.start()] if found else scan)
 
 
 def scan_id(subject: str, session: str) -> str:
     return f"{subject}_ses-{session.removeprefix('ses-')}"
 
 
-def read_subjects(path: Path, *, group: str = "group") -> Subjects:
+def read_subjects(source: str | Path | pd.DataFrame | Subjects, *, group: str = "group") -> Subjects:
     """Read a manifest or subject table.
 
     Parameters
     ----------
+    source : path or DataFrame
+        A data frame has its IDs in a column or in a named index.
     group : str
         The column that tells one person's rows apart where no session column does. It need not exist.
     """
-    path = Path(path)
-    table = read_table(path, SUBJECT_HEADERS).rename(columns=str.lower)
-    table = table.rename(columns={_id_column(path, table): "subject"})
-    if session := find_column(table.columns, SESSION_HEADERS):
-        table = table.rename(columns={session: "session"})
-    for name in table.columns.drop("subject"):
-        signs = table[name].eq("+").any()  # beside "+", a "-" is a level
-        table[name] = table[name].mask(
-            table[name].str.lower().isin(MISSING - {"-"} if signs else MISSING), ""
-        )
-    table = table[table.ne("").any(axis=1)]
-    if table.empty:
-        raise InputError(f"{path} has a header but no rows. Add one row per subject.")
-    if len(nameless := table.index[table["subject"] == ""]):
+    if isinstance(source, Subjects):
+        return source
+    path = None if isinstance(source, pd.DataFrame) else Path(source)
+    cells, lines = read_rows_by_id(source, _name(path))
+    if not len(lines):
+        raise InputError(f"{_name(path)} has a header but no rows. Add one row per subject.")
+    ids = _scan_ids(_name(path), cells, lines, find_column(cells, [group]))
+    dtypes = _dtypes(source) if isinstance(source, pd.DataFrame) else {}
+    return Subjects(path, _frame(ids, cells), dtypes)
+
+
+def read_rows_by_id(source: str | Path | pd.DataFrame, name: str) -> tuple[dict[str, np.ndarray], np.ndarray]:
+    """The columns of a table with an ID in each row, named as in `Subjects`, and the rows' line numbers."""
+    table = read_table(source, (*SUBJECT_HEADERS, _REDCAP_ID))
+    cells = dict(zip(map(str.lower, table.columns), table.to_numpy(object).T, strict=True))
+    renamed = {_id_column(name, cells): "subject", find_column(cells, SESSION_HEADERS): "session"}
+    cells = {renamed.get(header, header): column for header, column in cells.items()}
+    cells = {header: column if header == "subject" else _blanked(column) for header, column in cells.items()}
+    filled = np.any([column != "" for column in cells.values()], axis=0)
+    lines = table.index.to_numpy()
+    if (nameless := filled & (cells["subject"] == "")).any():
         raise InputError(
-            f"{path}, line {listing(nameless)}: the row has no subject ID. Add one or delete the row."
+            f"{name}, line {listing(lines[nameless])}: the row has no subject ID. Add one or delete the row."
         )
-    ids = _scan_ids(path, table, find_column(table.columns, [group]))
-    return Subjects(path, table.set_axis(pd.Index(ids, dtype=object, name="scan")))
+    return {header: column[filled] for header, column in cells.items()}, lines[filled]
 
 
-def _id_column(path: Path, table: pd.DataFrame) -> str:
-    chosen = find_column(table.columns, SUBJECT_HEADERS)
+def _name(path: Path | None) -> str:
+    return "The subject table" if path is None else str(path)
+
+
+def _frame(ids: Iterable[str], cells: Mapping[str, np.ndarray]) -> pd.DataFrame:
+    index = pd.Index(list(ids), dtype=object, name="scan")
+    return pd.DataFrame(np.column_stack([*cells.values()]), index, list(cells), dtype=object)
+
+
+def _dtypes(frame: pd.DataFrame) -> dict[str, Dtype]:
+    columns = [(name, frame.index.get_level_values(name)) for name in frame.index.names if name is not None]
+    dtypes = {tidy(str(name)).lower(): dtype_of(values) for name, values in [*columns, *frame.items()]}
+    session = find_column(dtypes, SESSION_HEADERS)
+    return {"session" if name == session else name: dtype for name, dtype in dtypes.items()}
+
+
+def _blanked(cells: np.ndarray) -> np.ndarray:
+    """With "" for every way of writing "no value". Beside "+", a "-" is a level."""
+    codes, distinct = pd.factorize(cells)
+    missing = MISSING - {"-"} if "+" in distinct else MISSING
+    return np.array(["" if cell.lower() in missing else cell for cell in distinct], dtype=object)[codes]
+
+
+def _id_column(name: str, cells: dict[str, np.ndarray]) -> str:
+    chosen = find_column(cells, SUBJECT_HEADERS)
     if chosen is None:
-        raise InputError(f"{path}: which of {listing(table.columns)} holds the IDs? Name it 'subject'.")
+        redcap = f" REDCap's {_REDCAP_ID} serves only if it has those IDs." if _REDCAP_ID in cells else ""
+        raise InputError(
+            f"{name}: which of {listing(cells)} holds the IDs that the imaging files use? Name that column "
+            f"'subject'.{redcap}"
+        )
     if chosen != "subject":
-        ids = table[chosen].map(bare_id)
-        for other in {find_column(table.columns, [name]) for name in SUBJECT_HEADERS[:-1]} - {None, chosen}:
-            rival = table[other].map(bare_id)
-            if (rival.isin(ids) & (rival != ids) & (rival != "")).any():
+        ids = [bare_id(cell) for cell in cells[chosen]]
+        known = set(ids) - {""}
+        for other in filter(None, (find_column(cells, [header]) for header in SUBJECT_HEADERS[:-1])):
+            rivals = map(bare_id, cells[other])
+            if any(rival != own and rival in known for rival, own in zip(rivals, ids, strict=True)):
                 raise InputError(
-                    f"{path}: columns {chosen!r} and {other!r} give the same IDs to different rows. "
+                    f"{name}: columns {chosen!r} and {other!r} give the same IDs to different rows. "
                     "Name the one that matches the imaging files 'subject'."
                 )
     return chosen
 
 
-def _scan_ids(path: Path, table: pd.DataFrame, group: str | None) -> pd.Series:
-    ids = table["subject"].copy()
-    people = ids.map(bare_id)
-    repeated = people.duplicated(keep=False)
-    problems = []
-    for _, rows in table[repeated].groupby(people[repeated], sort=False):
-        for name in ("session", group):
-            if name in rows and rows[name].ne("").all() and rows[name].map(label_key).is_unique:
-                ids[rows.index] = list(map(scan_id, rows["subject"], rows[name]))
-                break
-        else:
-            problems.append(
-                f"{path}: subject {rows['subject'].iloc[0]} is on lines {listing(rows.index)}. Keep one row "
-                "per person or, for two scans of each, add a 'session' column and use --paired subject."
-            )
-    if not problems and (twice := ids.map(bare_id).duplicated(keep=False)).any():
-        problems.append(
-            f"{path}: lines {listing(ids.index[twice])} name the same scan. Keep one row per scan."
+def _scan_ids(name: str, cells: dict[str, np.ndarray], lines: np.ndarray, group: str | None) -> np.ndarray:
+    subjects = cells["subject"]
+    ids = subjects.copy()
+    people = pd.factorize(np.array([bare_id(subject) for subject in subjects], dtype=object))[0]
+    alike = np.bincount(people)[people] > 1
+    if not alike.any():
+        return ids
+    for column in (cells[header] for header in ("session", group) if header in cells):
+        labels = as_labels(column).codes
+        _, places, repeats = np.unique(
+            people * (len(ids) + 1) + labels, return_inverse=True, return_counts=True
         )
-    if problems:
-        raise InputError(*problems)
+        told_apart = alike & (np.bincount(people, (repeats[places] > 1) | (labels < 0)) == 0)[people]
+        ids[told_apart] = list(map(scan_id, subjects[told_apart], column[told_apart]))
+        alike &= ~told_apart
+    if alike.any():
+        first, others = people == people[alike][0], len(set(people[alike])) - 1
+        more = f", and {count(others, 'other subject')} on several lines too" if others else ""
+        raise InputError(
+            f"{name}: subject {subjects[first][0]} is on lines {listing(lines[first])}{more}. Keep one "
+            "row per person, or add a 'session' column with a different value for each of a person's scans."
+        )
+    if (twice := pd.Index(map(bare_id, ids)).duplicated(keep=False)).any():
+        raise InputError(f"{name}: lines {listing(lines[twice])} name the same scan. Keep one row per scan.")
     return ids

@@ -1,0 +1,76 @@
+"""How the compared scans differ in their covariates and blocks, in aggregates only."""
+
+from collections.abc import Iterator
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+
+from neurosru.design.sample import Sample
+from neurosru.tables.covariates import Categories, Variable
+
+_MAX_LEVELS = 50
+"""A column with more levels, such as pairs, is not listed: each row would describe a few people."""
+
+_MIN_SCANS = 3
+"""A mean and SD would give two people's values away."""
+
+
+def balance(sample: Sample) -> pd.DataFrame:
+    """Compare each pair of the term's levels or, without any, the two halves of its predictor.
+
+    Returns
+    -------
+    DataFrame
+        ``variable``, ``level`` ("" for a number), ``a`` and ``b`` ("mean (SD)" or "count (share)") and
+        ``smd``: A minus B over the root mean of the sets' variances, NaN where neither set varies. Unless
+        the term has two levels, a first column ``contrast`` says who A and B are.
+    """
+    tested = sample.specification.formula.tested
+    splitter = next((factor for factor in tested if sample.variables[factor] is sample.factor), tested[0])
+    variables = {factor.variable: values for factor, values in sample.variables.items()}
+    del variables[splitter.variable]
+    if sample.strata is not None and not (sample.within and sample.specification.paired is None):
+        variables["block"] = sample.strata
+    rows = [
+        (contrast, name, *row)
+        for contrast, a, b in _compared(splitter.variable, sample.variables[splitter])
+        for name, variable in variables.items()
+        for row in _rows(variable, a, b)
+    ]
+    columns = ["contrast", "variable", "level", "a", "b", "smd"]
+    first = 1 if sample.factor is not None and len(sample.factor.levels) == 2 else 0
+    return pd.DataFrame([row[first:] for row in rows], columns=columns[first:])
+
+
+def _compared(name: str, variable: Variable) -> list[tuple[str, np.ndarray, np.ndarray]]:
+    if isinstance(variable, Categories):
+        pairs = combinations(enumerate(variable.levels), 2)
+        return [(f"{a} - {b}", variable.codes == j, variable.codes == k) for (j, a), (k, b) in pairs]
+    median = np.median(variable)
+    higher = variable > median if median < variable.max() else variable == median
+    return [(f"higher {name} - lower {name}", higher, ~higher)]
+
+
+def _rows(variable: Variable, a: np.ndarray, b: np.ndarray) -> Iterator[tuple[str, str, str, float]]:
+    if isinstance(variable, Categories):
+        for k, level in enumerate(variable.levels if len(variable.levels) <= _MAX_LEVELS else ()):
+            hits = variable.codes[a] == k, variable.codes[b] == k
+            first, second = (f"{hit.sum()} ({hit.mean():.0%})" for hit in hits)
+            yield level, first, second, _smd(*((hit.mean(), hit.var()) for hit in hits))
+    elif min(a.sum(), b.sum()) < _MIN_SCANS:
+        yield "", "too few", "too few", np.nan
+    else:
+        moments = [(values.mean(), values.var(ddof=1)) for values in (variable[a], variable[b])]
+        yield "", _mean_sd(*moments[0]), _mean_sd(*moments[1]), _smd(*moments)
+
+
+def _mean_sd(mean: float, variance: float) -> str:
+    sd = np.sqrt(variance)
+    decimals = int(np.clip(1 - np.floor(np.log10(sd)), 1, 8)) if sd else 1
+    return f"{mean:.{decimals}f} ({sd:.{decimals}f})"
+
+
+def _smd(a: tuple[float, float], b: tuple[float, float]) -> float:
+    spread = np.sqrt((a[1] + b[1]) / 2)
+    return float((a[0] - b[0]) / spread) if spread else np.nan

@@ -1,0 +1,115 @@
+"""The design of a sample, with a sentence on how each of its terms was coded."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from neurosru.design.coding import coding_of, nuisance_columns, term_name, tested_columns
+from neurosru.design.formula import Product
+from neurosru.design.grouping import codes_of, distinct_per
+from neurosru.design.matrices import Design
+from neurosru.design.nuisance import Nuisance, absorbed, adjusted, indicators
+from neurosru.design.sample import Sample
+from neurosru.tables.cells import header_key, is_number
+from neurosru.tables.covariates import Categories
+from neurosru.text import count, listing, series
+
+
+@dataclass(frozen=True)
+class CodedDesign:
+    """A checked design. ``formula`` has the tested term first, and spells out every term that was fitted."""
+
+    design: Design
+    formula: str
+    coding: tuple[str, ...]
+
+
+def build_design(sample: Sample) -> CodedDesign:
+    """The sample's design, or an error that says why it cannot answer its question."""
+    specification, formula = sample.specification, sample.specification.formula
+    term, tested = tested_columns(formula.tested, sample.variables)
+    groups = None if sample.factor is None else sample.factor.codes
+    bare = Design(term, tested, np.empty((len(tested), 0)), sample.exchange, groups)
+    terms = {product: _nuisance(product, sample) for product in formula.others}
+    dropped = []
+    if sample.exchange.blocks.any() and _drops_absorbed(sample):
+        dropped = [product for product, nuisance in terms.items() if absorbed(bare, nuisance)]
+    kept = [nuisance for product, nuisance in terms.items() if product not in dropped]
+    strata = sample.strata
+    if specification.paired and strata and distinct_per(sample.exchange.blocks, strata.codes).max() > 1:
+        name = str(specification.blocks)
+        kept.insert(0, Nuisance(name, indicators(strata.codes, f"{name}, beside `paired`,")))
+    design = adjusted(bare, kept)
+
+    coding = [f"{_coding(formula.tested, sample)}. {_tested(design, sample)}"]
+    for product in formula.others:
+        role = "does not vary within a block, so it drops out" if product in dropped else "is adjusted for"
+        coding.append(f"{_coding(product, sample)}. It {role}.")
+    text = " + ".join(_spelled(product, sample) for product in (formula.tested, *formula.others))
+    return CodedDesign(design, text, (*coding, *_grouping(sample)))
+
+
+def _drops_absorbed(sample: Sample) -> bool:
+    """Without a formula, a covariate that the named pairs or sites absorb is taken for a mistake."""
+    specification = sample.specification
+    return specification.written or (sample.within and specification.paired is None)
+
+
+def _nuisance(term: Product, sample: Sample) -> Nuisance:
+    def columns(product: Product) -> set[str]:
+        return {header_key(column) for factor in product for column in factor.columns}
+
+    variable = sample.variables[term[0]]
+    amounts = variable if len(term) == 1 and not isinstance(variable, Categories) else None
+    related = bool(columns(term) & columns(sample.specification.formula.tested))
+    return Nuisance(term_name(term), nuisance_columns(term, sample.variables), amounts, related)
+
+
+def _spelled(term: Product, sample: Sample) -> str:
+    """The term as a formula that gives the same coding."""
+    texts = []
+    for factor in term:
+        variable = sample.variables[factor]
+        numbered = isinstance(variable, Categories) and any(map(is_number, variable.levels))
+        plain = factor.text.strip("`") == factor.columns[0]
+        texts.append(f"C({factor.text})" if numbered and plain else factor.text)
+    return ":".join(texts)
+
+
+def _coding(term: Product, sample: Sample) -> str:
+    if len(term) > 1:
+        return f"{term_name(term)} is the interaction of {series(term_name((factor,)) for factor in term)}"
+    return coding_of(term[0], sample.variables[term[0]])
+
+
+def _tested(design: Design, sample: Sample) -> str:
+    formula = sample.specification.formula
+    higher = [term for term in formula.others if set(term) > set(formula.tested)]
+    places = [
+        f"averaged over the levels of {factor.variable}"
+        if isinstance(sample.variables[factor], Categories)
+        else f"averaged over the cohort's values of {factor.variable}"
+        for factor in dict.fromkeys(factor for term in higher for factor in term)
+        if factor not in formula.tested
+    ]
+    contrasts = design.term.contrasts
+    names = "" if design.term.kind == "slope" else f" as {listing(contrast.name for contrast in contrasts)}"
+    return f"It is tested{names}{', ' if places else ''}{series(places)}."
+
+
+def _grouping(sample: Sample) -> list[str]:
+    specification, exchange = sample.specification, sample.exchange
+    sentences = []
+    if exchange.paired:
+        sentences.append(
+            f"The scans form {count(exchange.n_clusters, 'pair')}, and are compared within them."
+        )
+    elif exchange.blocks.any():
+        name, blocks = specification.paired or specification.blocks, count(exchange.blocks.max() + 1, "block")
+        sentences.append(f"{name} gives {blocks}, and each block's level is removed.")
+    if not exchange.independent and not exchange.paired:
+        own = exchange.n_clusters == codes_of(sample.people).max() + 1
+        shared = series(filter(None, [specification.clusters, specification.paired])) or specification.blocks
+        unit = "Each person's scans" if own else f"The scans that share a person or a value of {shared}"
+        sentences.append(f"{unit} are one cluster, which gives {count(exchange.n_clusters, 'cluster')}.")
+    return sentences

@@ -1,0 +1,74 @@
+"""A design as far as the subject table decides it, checked before any image is opened."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from neurosru.design.balance import balance
+from neurosru.design.building import build_design
+from neurosru.design.matrices import Design
+from neurosru.design.summary import who_is_compared
+from neurosru.study.enrolment import enrol
+from neurosru.study.question import Question
+from neurosru.tables.covariates import Categories
+from neurosru.tables.matching import Roster
+from neurosru.tables.subjects import Subjects
+
+
+@dataclass(frozen=True)
+class Preview:
+    """What `make_plan` will find if every scan gives a profile.
+
+    Attributes
+    ----------
+    subjects : Subjects
+        The rows that the design needs.
+    separators : dict
+        For each of those rows, the covariates and blocks, which may separate differences in acquisition.
+    design, scans
+        The design, and for each of its rows the ID in ``subjects``. With ``sides`` a scan has two.
+    summary : str
+        Who is compared.
+    notes : tuple of str
+        Who will be left out, and why.
+    """
+
+    subjects: Subjects
+    separators: dict[str, list]
+    design: Design
+    scans: np.ndarray
+    formula: str
+    coding: tuple[str, ...]
+    summary: str
+    notes: tuple[str, ...]
+    balance: pd.DataFrame
+
+
+def preview(subjects: Subjects, question: Question, tracts: Sequence[str]) -> Preview:
+    """Check a question against a manifest and the names of its ``tracts``, or raise with every problem."""
+    everybody = np.ones(len(subjects.ids), bool)
+    enrolment = enrol(Roster(subjects, everybody, everybody), question, tracts)
+    sample, copies = enrolment.sample, 2 if enrolment.sides else 1
+    coded = build_design(sample)
+    rows, first = np.unique(sample.rows // copies, return_index=True)
+    tested = sample.specification.formula.tested
+    columns = {factor.variable: values for factor, values in sample.variables.items() if factor not in tested}
+    if sample.strata is not None:
+        columns[str(sample.specification.blocks)] = sample.strata
+    reasons = zip(subjects.ids, enrolment.reasons[::copies], strict=True)
+    return Preview(
+        subjects=subjects.subset(subjects.ids[rows]),
+        separators={
+            name: list((values.labels if isinstance(values, Categories) else values)[first])
+            for name, values in columns.items()
+        },
+        design=coded.design,
+        scans=subjects.ids[sample.rows // copies],
+        formula=coded.formula,
+        coding=coded.coding,
+        summary=who_is_compared(coded.design, sample.people, sided=bool(enrolment.sides)),
+        notes=(*enrolment.notes, *(f"{scan} will be left out: {why}." for scan, why in reasons if why)),
+        balance=balance(sample),
+    )
