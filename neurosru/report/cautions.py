@@ -6,8 +6,8 @@ import pandas as pd
 
 from neurosru.report.phrases import level_name
 from neurosru.report.quality import flagged
-from neurosru.report.wording import ALPHA, TEST_NAMES, format_p, headline_test
-from neurosru.results.data import ResultData
+from neurosru.report.wording import TEST_NAMES, format_p, headline_test
+from neurosru.results.data import ALPHA, ResultData
 from neurosru.text import count, series
 
 IMBALANCE_SMD = 0.5
@@ -70,7 +70,7 @@ def _flags(data: ResultData) -> list[str]:
 def _acquisition(headline: pd.DataFrame) -> list[str]:
     return [
         f"In {series(rows['tract'], _NAMED)}, the tested term goes with differences in acquisition "
-        f"({names}), which can imitate tissue. The tests allow for them; the results give the unadjusted p too."
+        f"({names}), which can imitate tissue. The tests allow for them; the unadjusted p is given too."
         for names, rows in headline.groupby("allowed_for", sort=False)
         if names
     ]

@@ -9,8 +9,8 @@ import pandas as pd
 
 from neurosru.design.terms import Contrast
 from neurosru.profiles import Measure
-from neurosru.report.wording import ALPHA, TEST_NAMES
-from neurosru.results.data import Record, ResultData, TractDetail
+from neurosru.report.wording import TEST_NAMES
+from neurosru.results.data import ALPHA, Record, ResultData, TractDetail
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from neurosru.design.terms import Term
 from neurosru.report.evidence import Estimate, Evidence, Stretch, gather
 from neurosru.report.phrases import contrast_name, direction, size, term_words
-from neurosru.report.wording import ALPHA, format_p, measure_name, node_span, number
-from neurosru.results.data import ResultData
+from neurosru.report.wording import format_p, measure_name, node_span, number
+from neurosru.results.data import ALPHA, ResultData
 from neurosru.text import count, series
 
 MAX_KINDS = 3

@@ -11,7 +11,7 @@ from neurosru.report.figures.gallery import draw_gallery
 from neurosru.report.figures.profiles import MAX_LINES, MAX_SMALL_LINES
 from neurosru.report.findings import conclude, coordinates
 from neurosru.report.references import references
-from neurosru.results.data import ResultData
+from neurosru.results.data import ALPHA, ResultData
 from neurosru.text import count, series
 
 _PAGED = ("overview", "other-tracts", "null-distributions", "flagged-scans", "subject-distances", "training")
@@ -82,7 +82,7 @@ def _template() -> jinja2.Template:
         contrast_name=phrases.contrast_name,
     )
     environment.globals.update(
-        alpha=wording.ALPHA,
+        alpha=ALPHA,
         test_names=wording.TEST_NAMES,
         node_span=wording.node_span,
         coordinates=coordinates,

@@ -34,7 +34,7 @@ def term_words(term: Term) -> TermWords:
     else:
         versus, between = (
             f"{len(names)} groups by {term.factor}",
-            f"between the {len(names)} {term.factor} groups",
+            f"between the {len(names)} levels of {term.factor}",
         )
     predictor = term.predictor or term.name
     match term.kind:

@@ -4,10 +4,8 @@ import math
 
 import pandas as pd
 
-from neurosru.profiles import Measure
-
-ALPHA = 0.05
-"""The family-wise level of every claim."""
+from neurosru.profiles import DIFFUSIVITY_UNIT, Measure
+from neurosru.results.data import ALPHA
 
 TEST_NAMES = {
     "spdsru_mean": "Test of means",
@@ -17,7 +15,6 @@ TEST_NAMES = {
 }
 """The first of these that ran is the headline test."""
 
-_DIFFUSIVITY = "mm²/s"
 _LONGEST_ACRONYM = 5
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
@@ -70,10 +67,10 @@ def measure_name(measure: Measure) -> str:
 
 def measure_scale(measure: Measure) -> float:
     """From the saved values to those in tables and figures."""
-    return 1e3 if measure.unit == _DIFFUSIVITY else 1.0
+    return 1e3 if measure.unit == DIFFUSIVITY_UNIT else 1.0
 
 
 def measure_heading(measure: Measure) -> str:
     """The name, with the unit of the scaled values."""
-    unit = f"10⁻³ {_DIFFUSIVITY}" if measure.unit == _DIFFUSIVITY else measure.unit
+    unit = f"10⁻³ {DIFFUSIVITY_UNIT}" if measure.unit == DIFFUSIVITY_UNIT else measure.unit
     return f"{measure_name(measure)} ({unit})" if unit else measure_name(measure)

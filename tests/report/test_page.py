@@ -1,54 +1,75 @@
-import csv
 import html
 import re
 import shutil
 from dataclasses import replace
+from fnmatch import fnmatch
+from pathlib import Path
 from xml.etree import ElementTree
 
 import matplotlib
 import numpy as np
 import pytest
 
-from neurosru.report.figures.tract_figures import shadows
-from neurosru.report.methods import REFERENCES, methods_text
-from neurosru.report.page import write_report
-from neurosru.report.privacy import short_paths, without_folders
-from neurosru.results.folder import write_results
+import neurosru
+from neurosru.profiles import Anatomy, Volume
+from neurosru.report import references
+from neurosru.report.page import FIGURE_PATTERNS, render
+from neurosru.report.privacy import without_folders
 
 MARKUP = '<img src=x onerror="alert(1)">'
-TRACTS = {
-    f"=../{MARKUP}": {
-        "spdsru": 0.0001,
-        "spdsru_mean": 0.0004,
-        "cramer": 0.03,
-        "profile": 0.002,
-        "lesion": True,
-    },
-    "$\\frac$ 皮質\x07": {"spdsru": 0.0123, "spdsru_mean": 0.0503, "cramer": 0.87, "weights": 0.01},
-}
+PLAIN, LESIONED = "$\\frac$ 皮質", f"=../{MARKUP}"
 GROUPS = ("_$PD$", "</title><script>alert(2)</script>")
+AS_ASCII = str.maketrans("−⁻⁰¹²³⁴⁵⁶⁷⁸⁹", "--0123456789")
 HOME = "/home/private/My Study"
 
 
+def words(report):
+    return " ".join(html.unescape(re.sub("<[^>]*>", " ", report.html)).split())
+
+
 @pytest.fixture(scope="module")
-def folder(make_results, tmp_path_factory):
-    """A report whose every label is awkward."""
-    results = make_results(
-        TRACTS,
-        groups=GROUPS,
-        images=True,
-        skipped={"arcuate": f"{HOME}/sub-01/arc.nii is empty"},
-        notes=[f"{MARKUP} in mm²/s, see /data/private/a.txt"],
-        inputs={f"{HOME}/sub-0{i}/dwi.nii": str(i) * 64 for i in (1, 2)},
+def awkward(analysed, with_tests):
+    """Results with every section filled, and every label awkward."""
+
+    def effect(scans):
+        return 0.4 * (scans["group"] == GROUPS[0])
+
+    data = analysed("group + age", effect, tracts=(PLAIN, LESIONED), groups=GROUPS, compare=GROUPS)
+    corrected = {
+        PLAIN: {"spdsru": 0.0123, "spdsru_mean": 0.0503, "cramer": 0.87, "weights": 0.01},
+        LESIONED: {"spdsru": 0.002, "spdsru_mean": 0.004, "cramer": 0.03, "profile": 0.002},
+    }
+    data, rng = with_tests(data, **corrected), np.random.default_rng(0)
+    centres, labels = np.linspace([-20, 0, -30], [-20, 10, 30], 20), np.arange(200) % 20
+    drawn = {
+        "anatomy": Anatomy(centres, centres[labels] + rng.normal(size=(200, 3)), labels),
+        "mean_tensors": np.tile(np.diag([4e-4, 5e-4, 1.5e-3]), (2, 20, 1, 1)),
+        "snapshots": {"003": rng.integers(256, size=(48, 48, 2), dtype=np.uint8)},
+    }
+    data.qc.loc[data.qc["subject"] == "003", "flag"] = "RD is 7.8 SD high at node 3"
+    data.qc.loc[data.qc["subject"] == "000", ["subject", "included", "reason"]] = MARKUP, False, "moved <b>"
+    data.results[["allowed_for", "p_unadjusted"]] = "noise, voxel size", 0.001
+    settings = {"out": f"{HOME}/out", "scheduler": "tcp://private:8786"}
+    record = replace(
+        data.record,
+        oriented=True,
+        skipped={"arcuate": f"{HOME}/Ann Smith_1950/arc.nii is empty"},
+        notes=(f"{MARKUP} in mm²/s, see /data/private/a.txt",),
+        inputs={f"{HOME}/Smith_195{i}/dwi.nii": str(i) * 64 for i in (1, 2)},
+        settings=data.record.settings | settings | {"tract": {"a": f"{HOME}/{{subject}}/Smith/a.nii"}},
     )
-    results.run["settings"] |= {"out": f"{HOME}/out", "tract": {"a": f"{HOME}/{{subject}}/a.nii"}}
-    results.run["settings"]["scheduler"] = "tcp://private:8786"
-    results.qc.loc[0, ["subject", "included", "reason"]] = MARKUP, False, "no usable node"
-    folder = tmp_path_factory.mktemp("report")
-    write_results(folder, results)
+    return replace(
+        data,
+        record=record,
+        tracts={name: replace(detail, **drawn) for name, detail in data.tracts.items()},
+        background=Volume(rng.uniform(size=(10, 12, 10)), np.diag([10, 10, 10, 1]) - np.eye(4, k=3) * 45),
+    )
+
+
+@pytest.fixture(scope="module")
+def report(awkward):
     with matplotlib.rc_context({"text.usetex": True}):
-        write_report(folder)
-    return folder
+        return render(awkward)
 
 
 @pytest.fixture(scope="module")
@@ -68,118 +89,137 @@ def browser():
         browser.close()
 
 
-def rows(path):
-    with path.open(newline="", encoding="utf-8") as file:
-        return list(csv.DictReader(file, delimiter="\t"))
-
-
-def test_in_a_browser_the_page_is_offline_silent_and_true_to_the_tables(folder, browser):
+def test_in_a_browser_the_page_is_offline_silent_and_true_to_the_tables(awkward, report, browser, tmp_path):
+    path = tmp_path / "report.html"
+    path.write_text(report.html, encoding="utf-8")
     page, events = browser.new_page(offline=True), []
     page.on("request", lambda request: request.url.startswith("data:") or events.append(request.url))
     for kind in ("console", "pageerror", "dialog"):
         page.on(kind, lambda event: events.append(event))
-    page.goto((folder / "report.html").as_uri())
-    assert events == [(folder / "report.html").as_uri()]
+    page.goto(path.as_uri())
+    assert events == [path.as_uri()]
 
-    saved = rows(folder / "results.tsv")
+    def numbers(selector):
+        return [
+            float(text.replace("×10", "e").translate(AS_ASCII))
+            for text in page.locator(selector).all_inner_texts()
+        ]
+
+    order = [(tract, test) for tract in (LESIONED, PLAIN) for test in ("spdsru_mean", "spdsru", "cramer")]
+    saved = awkward.results.set_index(["tract", "test"]).loc[order]
     for column, tolerance in (("statistic", 0.005), ("p", 0.05), ("p_fwer", 0.05)):
-        shown = page.locator(f"#results-table [data-column={column}]").all_inner_texts()
-        numbers = [float(text.replace("\N{MINUS SIGN}", "-")) for text in shown]
-        assert numbers == pytest.approx([float(row[column]) for row in saved], rel=tolerance)
-    assert page.locator("#results-table .hit").count() == sum(float(row["p_fwer"]) <= 0.05 for row in saved)
-    assert page.locator("#results-table tbody th a").all_text_contents() == list(TRACTS)
+        assert numbers(f"#results-table [data-column={column}]") == pytest.approx(
+            list(saved[column]), rel=tolerance
+        )
+    assert page.locator("#results-table .hit").count() == (saved["p_fwer"] <= 0.05).sum()
+    assert page.locator("#results-table tbody th a").all_text_contents() == [LESIONED, PLAIN]
+    assert page.locator("#results-table .hit").first.inner_text().startswith("0.0040 (0.0020)")
 
-    peak = page.locator("#stretches-table tbody tr", has_text="RD").locator("td").all_inner_texts()
-    node = next(row for row in rows(folder / "nodes.tsv") if (row["measure"], row["node"]) == ("rd", peak[2]))
-    assert peak[1] == "5–8"
-    assert [float(peak[3]), float(peak[4])] == pytest.approx(
-        [1e3 * float(node[f"mean_{g}"]) for g in "ab"], abs=5e-4
+    clearest = awkward.stretches.loc[awkward.stretches["t"].idxmax()]
+    assert page.locator("#stretches-table [data-column=nodes]").all_inner_texts() == ["5–8"]
+    assert numbers("#stretches-table [data-column=difference]") == pytest.approx(
+        [1e3 * clearest["difference"]], rel=0.005
     )
+    whole = awkward.summary.set_index(["tract", "measure"])["difference"]
+    scales = {measure.name: 1e3 if measure.unit else 1 for measure in awkward.record.measures}
+    expected = [whole[tract, name] * scale for tract in (LESIONED, PLAIN) for name, scale in scales.items()]
+    assert numbers(".summary [data-column=difference]") == pytest.approx(expected, rel=0.005)
 
     assert page.locator("h1").inner_text() == " versus ".join(GROUPS)
     assert page.locator("script").count() == 0
     drawn = page.evaluate(
         "[...document.images].map(image => image.naturalWidth > 0 && image.alt.length > 20)"
     )
-    assert drawn == [True] * len(list((folder / "figures").iterdir()))
+    assert drawn == [True] * len(report.figures)
     assert page.evaluate("[...document.links].every(link => document.querySelector(link.hash))")
+
+    page.evaluate("document.body.style.fontFamily = 'DejaVu Sans'")  # the widest of the usual fonts
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
     assert page.evaluate(
         "[...document.querySelectorAll('.scroll')].every(e => e.scrollWidth <= e.clientWidth)"
     )
 
 
-def test_the_page_holds_no_folder_or_address(folder):
-    page = html.unescape((folder / "report.html").read_text(encoding="utf-8"))
-    assert not re.search(f"private|Study|{re.escape(str(folder))}", page)
-    for kept in (
-        "sub-01/dwi.nii",
-        "{subject}/a.nii",
-        "in mm²/s, see a.txt",
-        "arcuate was not tested: arc.nii",
-    ):
-        assert kept in page
+def test_the_page_holds_no_folder_or_address(report):
+    text = words(report)
+    assert not re.search("private|Study|Smith_|Smith/|Ann", text)
+    for kept in ("dwi.nii 2 files", "a = a.nii", "in mm²/s, see a.txt", "arcuate was not tested: arc.nii is"):
+        assert kept in text
 
 
-def test_figures_have_safe_names_and_keep_labels_as_text(folder):
-    names = sorted(path.name for path in (folder / "figures").iterdir())
-    assert len(names) == 10 and all(re.fullmatch(r"[a-z0-9-]+\.svg", name) for name in names)
-    figure = ElementTree.parse(folder / "figures/tract-02-frac-profiles.svg")
-    assert {"$\\frac$ 皮質", "_$PD$"} <= {text.strip() for text in figure.getroot().itertext()}
+def test_only_paths_are_cut_from_a_sentence():
+    text = r"n/a in (C:\Users\Ann B\b.tsv) or /d/Doe, J. 1950/a.nii.gz, FA / MD, (b + 1)/(B + 1)"
+    assert without_folders(text) == "n/a in (b.tsv) or a.nii.gz, FA / MD, (b + 1)/(B + 1)"
 
 
-def test_a_baseline_report_replaces_the_old_figures_and_explains_its_gaps(folder, make_results, tmp_path):
-    shutil.copytree(folder / "figures", tmp_path / "figures")
-    (tmp_path / "figures/mine.svg").touch()
-    results = make_results({"CST": {"cramer": 0.5}})
-    write_results(tmp_path, replace(results, balance=results.balance[:0]))
-    page = write_report(tmp_path).read_text(encoding="utf-8")
+def test_figures_have_safe_names_and_keep_labels_as_text(report):
+    assert len(report.figures) == 11
+    for name in report.figures:
+        assert re.fullmatch(r"[a-z0-9-]+\.svg", name) and any(fnmatch(name, each) for each in FIGURE_PATTERNS)
+    figure = ElementTree.fromstring(report.figures["tract-01-frac-profiles.svg"])
+    assert {PLAIN, "_$PD$"} <= {text.strip() for text in figure.itertext()}
+
+
+def test_exclusions_and_flags_can_be_acted_on(report):
+    text = words(report)
+    assert f"All moved <b> {GROUPS[0]} 1 {MARKUP}" in text
+    assert f"003 {PLAIN} RD is 7.8 SD high at node 3" in text
+    assert report.figures["flagged-scans.svg"].count(b"<image") == 2
+
+
+def test_the_weights_are_not_called_variability_alone(report):
+    assert "Weights means or variability" in words(report)
+
+
+def test_a_baseline_report_explains_its_gaps_and_is_the_same_each_time(analysed, with_tests):
+    data = with_tests(analysed("group", lambda scans: 0, tracts=["CST"]), CST={"cramer": 0.5})
+    report = render(data)
     for reason in (
         "fits no model",
         "No model was fitted",
-        "no covariates or blocks",
-        "holds no anatomy",
-        "No node is",
+        "no covariates or",
+        "hold no anatomy",
+        "No stretch or",
     ):
-        assert reason in page
-    assert {path.stem for path in (tmp_path / "figures").iterdir()} == {
-        *("mine", "overview", "null-distributions", "subject-distances"),
-        *("tract-01-cst-profiles", "tract-01-cst-tensors"),
+        assert reason in words(report)
+    assert render(data) == report
+
+
+def test_repeated_scans_count_people_and_say_why_tests_are_left_out(analysed):
+    text = words(render(analysed("group * years", lambda scans: 0, tracts=["CST"], visits=3)))
+    assert "PD, 36 scans of 12 people" in text and "24 people" in text
+    assert "years is a number with one slope" in text
+    assert "the Cramér baseline are left out" in text and "Guillaume, B." in text
+
+
+def test_a_large_study_draws_in_full_only_what_was_found(analysed):
+    tracts = [f"T{i}" for i in range(1, 9)]
+    report = render(analysed("group", lambda scans: 0.4 * (scans["group"] == "PD"), tracts=tracts))
+    assert [name for name in report.figures if name.startswith("tract-")] == ["tract-08-t8-profiles.svg"]
+    assert set(tracts[:-1]) <= set(ElementTree.fromstring(report.figures["other-tracts.svg"]).itertext())
+
+
+def test_results_of_format_1_redraw_and_say_what_they_lack():
+    report = render(neurosru.read_results(Path(__file__).parents[1] / "stored" / "1"))
+    assert "saved without whole-tract effects" in words(report)
+    assert "tract-01-lm1-profiles.svg" in report.figures
+
+
+def test_works_are_listed_by_what_ran_and_not_by_what_groups_are_called(analysed, with_tests):
+    data = analysed("group", lambda scans: 0, tracts=["CST"], groups=("Steinert", "Cramér"))
+    assert [work.surnames[0] for work in references.references(data)] == ["Phipson", "Westfall", "Winkler"]
+    for work in references.references(data):
+        assert re.search(rf"\({work.surnames[0]} [\w. ]+, {work.year}\)", " ".join(data.record.methods))
+    modelled = with_tests(data, CST={"spdsru": 0.5, "spdsru_mean": 0.5, "cramer": 0.5})
+    assert {references.SPDSRU.title, references.STEIN.title, references.CRAMER.title} < {
+        work.title for work in references.references(modelled)
     }
-    assert write_report(tmp_path).read_text(encoding="utf-8") == page
 
 
-def test_methods_cite_each_work_once_and_only_if_used(make_results):
-    sentences, works = methods_text(make_results({"CST": {"cramer": 0.5}}))
-    assert sentences[0].endswith("Stein distance (Chakraborty et al., 2018; Sra, 2016).")
-    assert sentences[2].endswith("min-p (Westfall and Young, 1993).")
-    assert [work.surnames[0] for work in works] == ["Baringhaus", "Chakraborty", "Sra", "Westfall"]
-    assert "neurosru 1.2.3" in sentences[-1]
-
-
-@pytest.mark.parametrize("work", REFERENCES, ids=lambda work: work.citation)
+@pytest.mark.parametrize(
+    "work",
+    [work for work in vars(references).values() if isinstance(work, references.Reference)],
+    ids=lambda work: work.surnames[0],
+)
 def test_bibtex_is_well_formed(work):
     assert re.fullmatch(r"@[a-z]+\{[a-z]+\d{4},\n(  [a-z]+ = \{([^{}]+|\{[^{}]+\})\},\n){4,}\}", work.bibtex)
-
-
-def test_paths_are_cut_to_what_tells_them_apart():
-    paths = [
-        "/home/ann/t.csv",
-        "/home/bob/t.csv",
-        "/d/x/s1/dwi/a.nii",
-        "/d/x/s2/dwi/a.nii",
-        r"C:\Users\ann\b.tsv",
-    ]
-    assert list(short_paths(paths).values()) == ["t.csv", "t.csv", "s1/dwi/a.nii", "s2/dwi/a.nii", "b.tsv"]
-    assert (
-        without_folders(r"n/a in (C:\Users\ann\b.tsv), (b + 1)/(B + 1)") == "n/a in (b.tsv), (b + 1)/(B + 1)"
-    )
-
-
-def test_an_ellipse_has_the_tensors_axes():
-    turn = np.array([[1, 0, 0], [0, 0.8, 0.6], [0, -0.6, 0.8]])
-    factors, names = shadows((turn @ np.diag([1.0, 2, 5]) @ turn.T)[None], oriented=True)
-    directions, lengths, _ = np.linalg.svd(factors[0])
-    assert names == ("anterior", "superior")
-    np.testing.assert_allclose(lengths, [5, 2])
-    np.testing.assert_allclose(abs(directions[:, 0] @ [0.6, 0.8]), 1)
