@@ -62,7 +62,7 @@ def demo(settings: Settings) -> None:
 def check(settings: Settings) -> None:
     """List every problem of a cohort at once, and the balance of its groups.
 
-    With --out, the fits are kept there, and a run with the same --out reuses them. Otherwise nothing is written.
+    With --out, the fits are kept there for a run with the same --out. Otherwise nothing is written.
 
     Example: neurosru check cohort.tsv --tract 'LM1={subject}/LM1/fdt_paths.nii.gz' --blocks site --out m1
     """

@@ -20,6 +20,7 @@ from neurosru.results.ownership import Update, claim, finish_interrupted
 from neurosru.results.packing import pack, typed, unpack
 from neurosru.results.reading import read_npz, read_record, reading
 from neurosru.tables import profile_tables
+from neurosru.tables.subjects import find_column
 from neurosru.tables.text_table import table_pieces, table_text
 from neurosru.text import listing
 from neurosru.version import FORMAT_VERSION
@@ -82,10 +83,11 @@ def read_profiles(source: str | os.PathLike | pd.DataFrame, tracts: Sequence[str
 def _narrowed(profiles: Profiles, tracts: Sequence[str] | None, path: Path) -> Profiles:
     if not tracts:
         return profiles
-    names = [tracts] if isinstance(tracts, str) else tracts
+    asked = [tracts] if isinstance(tracts, str) else tracts
     held = list(profiles.qc["tract"].unique())
-    if unknown := [name for name in names if name not in held]:
-        raise InputError(f"`tracts` names {listing(unknown)}, but {path} holds {listing(held, 30)}.")
+    names = [name if name in held else find_column(held, [name]) for name in asked]
+    if None in names:
+        raise InputError(f"{path} has no tract {asked[names.index(None)]!r}. It holds {listing(held, 30)}.")
     return replace(
         profiles,
         tracts={name: tract for name, tract in profiles.tracts.items() if name in names},

@@ -25,11 +25,15 @@ _MODEL_PATTERNS = ("pooled.npz", "group_[ab].npz")
 
 @dataclass(frozen=True)
 class _Layout:
-    """What a table's file cannot say of itself: how long it should be, and its columns' types."""
+    """What a table's file cannot say of itself: how long it should be, and its columns' types.
+
+    In the ``text`` columns that have ``gaps``, ``n/a`` is a missing value. In the others it is a label.
+    """
 
     rows: int
     dtypes: dict[str, str]
     text: tuple[str, ...]
+    gaps: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -82,7 +86,8 @@ def result_files(data: ResultData) -> Iterator[tuple[str, bytes]]:
 
 def _layout(table: pd.DataFrame) -> _Layout:
     text = tuple(name for name in table if pd.api.types.infer_dtype(table[name]) in ("string", "empty"))
-    return _Layout(len(table), {name: str(dtype) for name, dtype in table.dtypes.items()}, text)
+    gaps = tuple(name for name in text if table[name].isna().any())
+    return _Layout(len(table), {name: str(dtype) for name, dtype in table.dtypes.items()}, text, gaps)
 
 
 def read_run(folder: Path) -> dict[str, Any]:
@@ -129,4 +134,6 @@ def _read_table(path: Path, layout: _Layout) -> pd.DataFrame:
     table = read_tsv(path, layout.text)
     with reading(path):
         expect_rows(table, layout.rows)
+        for name in layout.gaps:
+            table[name] = table[name].mask(table[name] == "n/a")
         return table.astype(layout.dtypes)

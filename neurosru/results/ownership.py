@@ -134,8 +134,8 @@ def _refuse_foreign(folder: Path, names: Iterable[str], old: Ledger, new: Ledger
         )
     if foreign := [name for name in obstacles if name not in before]:
         problems.append(
-            f"{folder} already holds {listing(foreign)}, which neurosru did not write (according to {LEDGER}) "
-            f"and which would be replaced. Move what is yours, {_ELSEWHERE}."
+            f"{folder} already holds {listing(foreign)}, which neurosru did not write (according to "
+            f"{LEDGER}) and which would be replaced. Move what is yours, {_ELSEWHERE}."
         )
     if problems:
         raise InputError(*problems)
@@ -143,7 +143,7 @@ def _refuse_foreign(folder: Path, names: Iterable[str], old: Ledger, new: Ledger
 
 def _obstacle(folder: Path, name: str, *digests: str | None) -> str | None:
     for parent in PurePosixPath(name).parents[:-1]:
-        if os.path.islink(folder / parent) or os.path.isfile(folder / parent):
+        if (folder / parent).is_symlink() or (folder / parent).is_file():
             return str(parent)
     return name if os.path.lexists(folder / name) and not holds(folder, name, *digests) else None
 

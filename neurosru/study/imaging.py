@@ -7,6 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from neurosru.datasets.demo import write_demo_cohort
+from neurosru.design.acquisition import allow_for
 from neurosru.design.relabellings import check_resamples
 from neurosru.errors import InputError
 from neurosru.extraction.cohort import extract_cohort, inspect_cohort
@@ -21,7 +22,7 @@ from neurosru.results.ownership import Intent, Update, claim
 from neurosru.study.commands import analyse_into, analysis_intent, checked_plan, executor_of, question_of
 from neurosru.study.preview import Preview, preview
 from neurosru.study.results import Results
-from neurosru.study.selection import needed_tracts
+from neurosru.study.selection import named, needed_tracts
 from neurosru.study.settings import Settings
 from neurosru.tables.subjects import Subjects, read_subjects
 from neurosru.text import listing
@@ -54,12 +55,13 @@ class _Opened:
 
 def inputs_of(settings: Settings) -> Inputs:
     """The imaging inputs, narrowed to the tracts that the design needs."""
-    needed = needed_tracts(question_of(settings))
-    named = [*needed, *(settings.nodes if isinstance(settings.nodes, dict) else ())]
-    if unknown := [name for name in named if name not in settings.tract]:
+    given, option = list(settings.tract), "`sides`, `tracts` or `exclude`"
+    needed = [named(name, given, option, "tract") for name in needed_tracts(question_of(settings))]
+    if isinstance(settings.nodes, dict) and (
+        unknown := [name for name in settings.nodes if name not in given]
+    ):
         raise InputError(
-            f"`tracts`, `sides` or `nodes` names {listing(unknown)}, but `tract` gave "
-            f"{listing(settings.tract) or 'none'}. Use those names."
+            f"`nodes` names {listing(unknown)}, but `tract` gave {listing(given)}. Use those names."
         )
     chosen = {name: path for name, path in settings.tract.items() if not needed or name in needed}
     return Inputs.model_validate(settings.model_dump(include=set(Inputs.model_fields)) | {"tract": chosen})
@@ -69,10 +71,20 @@ def _open(settings: Settings) -> _Opened:
     subjects, inputs = read_subjects(settings.path("manifest"), group=settings.group), inputs_of(settings)
     try:
         check_resamples(settings.permutations, len(settings.sides or inputs.tract))
-        design = preview(subjects, question_of(settings))
+        design = preview(subjects, question_of(settings), list(inputs.tract))
     except InputError as error:
         return _Opened(subjects, None, open_cohort(subjects, inputs), list(error.problems))
-    return _Opened(subjects, design, open_cohort(design.subjects, inputs, design.separators), [])
+    cohort = open_cohort(design.subjects, inputs, design.separators)
+    return _Opened(subjects, design, cohort, [] if cohort.problems else _protocol_problems(design, cohort))
+
+
+def _protocol_problems(design: Preview, cohort: Cohort) -> list[str]:
+    """Whether the headers already show that the acquisition cannot be told apart from the tested term."""
+    try:
+        allow_for(design.design, cohort.acquisition.loc[design.scans])
+    except InputError as error:
+        return list(error.problems)
+    return []
 
 
 def _ready(settings: Settings) -> _Opened:
