@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from neurosru.geometry.batched import map_eigenvalues
-from neurosru.geometry.spd import congruence, logm
+from neurosru.geometry.batched import blockwise, map_eigenvalues
+from neurosru.geometry.spd import as_floats, congruence, logm
 
 ANCHOR_FACTOR = np.array([[1, 0, 0], [0.5, 1, 0], [0.5, 0.5, 1]])
 ANCHOR = ANCHOR_FACTOR @ ANCHOR_FACTOR.T
@@ -18,17 +18,33 @@ def centred_logs(tensors: np.ndarray) -> np.ndarray:
 
     They are in that mean's eigenframe, principal axis last. The axes' signs are fixed by the data, so the
     result is the same for any unit, rotation or reflection of the whole cohort.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from neurosru.model.centring import anchored, centred_logs
+    >>> tensors = np.diag([1.0, 2.0, 3.0]) * np.exp([-0.1, 0.1]).reshape(2, 1, 1, 1)
+    >>> logs = centred_logs(tensors)
+    >>> logs[1, 0].diagonal().round(3)
+    array([0.1, 0.1, 0.1])
+    >>> anchored(logs).shape
+    (2, 1, 3, 3)
     """
+    tensors = as_floats(tensors, "tensors")
     values, axes = np.linalg.eigh(logm(tensors).mean(axis=0))
     reversed_ = (axes[1:] * axes[:-1]).sum(axis=1) < 0
     axes[1:] *= np.where(reversed_, -1, 1).cumprod(axis=0)[:, None]
-    logs = logm(congruence((axes * np.exp(-values / 2)[:, None]).mT, tensors))
-    signs = np.r_[np.where((logs[..., :2, 2] ** 3).sum(axis=(0, 1)) < 0, -1, 1), 1]
-    return logs * signs * signs[:, None]
+    whiten = (axes * np.exp(-values / 2)[:, None]).mT
+    logs = blockwise(lambda block: logm(congruence(whiten, block)), tensors)
+    tilts = logs[..., :2, 2]
+    signs = np.append(np.where(np.einsum("sti,sti,sti->i", tilts, tilts, tilts) < 0, -1, 1), 1)
+    logs *= np.outer(signs, signs)
+    return logs
 
 
 def anchored(logs: np.ndarray) -> np.ndarray:
-    """The model's input for these centred logs."""
+    """The model's input for these centred logs: their exponentials, moved from the identity to `ANCHOR`."""
+    logs = as_floats(logs, "logs")
     return congruence(
         ANCHOR_FACTOR, map_eigenvalues(logs, lambda values: np.exp(values.clip(-MAX_LOG, MAX_LOG)))
     )

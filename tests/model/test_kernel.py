@@ -1,15 +1,19 @@
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 import torch
 
-from neurosru import SPDSRU, InputError, align, stein_distance
+from neurosru import SPDSRU, InputError, stein_distance
 from neurosru.geometry.spd import symmetrize
 from neurosru.model.centring import ANCHOR, anchored
-from neurosru.model.cohort import PooledModel
 from neurosru.model.kernel.batch import Kernel
-from neurosru.model.training import Task, group_shares, initial_weights, newton_groups, retrain_groups
+from neurosru.model.problem import PredictionProblem
+from neurosru.model.training import group_shares, initial_weights
 from neurosru.model.weights import state_dict
-from pipelines.simulator import Scenario, simulate
 
 
 def module(weights):
@@ -50,68 +54,105 @@ def test_values_and_gradients_match_torch(dtype, spread, turn, tolerance):
     sequences = anchored(symmetrize(rng.normal(0, spread, (18, 5, 3, 3))))
     weights = np.column_stack([rng.uniform(0.2, 1, (2, 12)), rng.normal(0, turn, (2, 9))])
     kernel = Kernel(sequences, ANCHOR, 2, dtype)
-    ours = kernel.predict(weights), *kernel.gradients(weights)
+    evaluation = kernel.evaluate(weights)
+    ours = kernel.predictions(), evaluation.losses, evaluation.gradients
     rows = [0, 15, 17]  # in both blocks of lanes
     for actual, expected in zip(ours, by_torch(weights, sequences[rows]), strict=True):
         assert_close(actual[rows], expected, tolerance)
 
 
-def test_two_models_in_one_pass_equal_each_alone():
+def cohort(subjects, seed=0):
+    return anchored(symmetrize(np.random.default_rng(seed).normal(0, 0.2, (subjects, 6, 3, 3))))
+
+
+@pytest.mark.parametrize(("subjects", "batches"), [(20, 1), (32, 2)])
+def test_training_two_models_at_once_is_torchs_adam_on_each(subjects, batches):
     rng = np.random.default_rng(0)
-    kernel = Kernel(anchored(symmetrize(rng.normal(0, 0.2, (20, 6, 3, 3)))), ANCHOR, 3, np.float64)
-    models, shares = initial_weights() + rng.normal(0, 0.05, (2, 3, 21)), group_shares(rng.normal(size=20))
-    alone = [
-        np.tensordot(share, kernel.gradients(model)[1], 1)
-        for model, share in zip(models, shares, strict=True)
-    ]
-    assert_close(kernel.group_gradients(models, shares), np.array(alone), 1e-12)
-    assert kernel.distance(models) == pytest.approx(
-        np.mean(stein_distance(*map(kernel.predict, models)) ** 2)
-    )
+    kernel = Kernel(cohort(subjects), ANCHOR, 3, np.float64)
+    models = initial_weights() + rng.normal(0, 0.05, (2, 3, 21))
+    shares, rates = group_shares(rng.normal(size=subjects)), [0.01, 0.02, 0.005]
+    trained, losses = kernel.train(models, shares, np.outer(rates, np.ones(21)), batches)
+    for start, share, ours in zip(models, shares, trained, strict=True):
+        weights, squares = torch.tensor(start), 0
+        adam = torch.optim.Adam([weights], betas=(0.8, 0.99))
+        for step, rate in enumerate(rates):
+            rows = np.split(np.arange(subjects), batches)[step % batches]
+            evaluation = kernel.evaluate(weights.numpy())
+            assert_close(losses[step][share[rows] > 0], evaluation.losses[rows][share[rows] > 0], 1e-10)
+            weights.grad = torch.tensor(np.tensordot(share[rows], evaluation.gradients[rows], 1))
+            squares = 0.99 * squares + 0.01 * weights.grad**2
+            floor = 1e-4 * float(squares.max() / (1 - 0.99 ** (step + 1))) ** 0.5
+            adam.param_groups[0].update(lr=rate, eps=floor)
+            adam.step()
+        assert_close(ours, weights.numpy(), 1e-10)
+
+
+def test_the_distance_between_models_is_between_their_predictions():
+    kernel, predictions = Kernel(cohort(20), ANCHOR, 3, np.float64), []
+    models = initial_weights() + np.random.default_rng(0).normal(0, 0.05, (2, 3, 21))
+    for weights in models:
+        kernel.evaluate(weights)
+        predictions.append(kernel.predictions())
+    assert kernel.distance(models) == pytest.approx(np.mean(stein_distance(*predictions) ** 2))
+
+
+def test_threads_get_what_each_gets_alone():
+    def train(seed):
+        kernel = Kernel(cohort(40, seed), ANCHOR, 3, np.float32)
+        return kernel.train(initial_weights()[None], np.ones((1, 40)), np.full((30, 21), 0.01))[0]
+
+    with ThreadPoolExecutor(4) as pool:
+        np.testing.assert_array_equal(list(pool.map(train, range(8))), list(map(train, range(8))))
 
 
 @pytest.mark.parametrize(
     ("spread", "dtype"), [(1e-6, np.float64), (0.1, np.float32), (2, np.float64), (30, np.float64)]
 )
 def test_extreme_tensors_get_float64_and_stay_finite(spread, dtype):
-    task = Task.from_logs(symmetrize(np.random.default_rng(0).normal(0, spread, (8, 10, 3, 3))))
-    assert task.dtype is dtype
-    assert all(np.isfinite(each).all() for each in task.kernel().gradients(initial_weights()))
+    problem = PredictionProblem.from_logs(
+        symmetrize(np.random.default_rng(0).normal(0, spread, (8, 10, 3, 3)))
+    )
+    assert problem.dtype is dtype
+    assert all(
+        np.isfinite(each).all() for each in vars(problem.kernel().evaluate(initial_weights())).values()
+    )
 
 
 def test_what_overflows_is_refused():
     sequences = np.tile(np.eye(3), (2, 4, 1, 1))
     sequences[0, 1] *= 1e30
     with pytest.raises(InputError, match="too extreme"):
-        Kernel(sequences, ANCHOR, 3, np.float32).predict(initial_weights())
+        Kernel(sequences, ANCHOR, 3, np.float32).evaluate(initial_weights())
 
 
-def fitted(scenario):
-    cohort = simulate(scenario, 0)
-    return PooledModel.fit(align(np.concatenate([cohort.x, cohort.y])))
+_USE_A_KERNEL = """
+import resource, signal, numpy
+from neurosru.model.kernel.compiling import entry_point
+
+if {full}:
+    signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))
+
+@entry_point
+def double(x):
+    x[0] *= 2
+
+x = numpy.ones(1)
+double(x)
+double(x)
+print(x[0])
+"""
 
 
-@pytest.mark.parametrize("fit", [newton_groups, retrain_groups])
-def test_each_groups_model_predicts_its_own_group_best(fit):
-    pooled = fitted(Scenario((16, 16), smoothness=0.2))
-    kernel, first = pooled.task.kernel(), np.arange(32) < 16
-    models = fit(pooled.task, kernel, pooled.weights, first - 0.5)
-    a, b, both = (kernel.gradients(weights)[0] for weights in (*models, pooled.weights))
-    assert a[first].mean() < both[first].mean() < b[first].mean()
-    assert b[~first].mean() < both[~first].mean() < a[~first].mean()
-
-
-def test_the_pooled_model_beats_both_trivial_predictors_and_thins_only_where_it_must():
-    cohort = simulate(Scenario((10, 10), nodes=13), 0)
-    coarse = align(np.concatenate([cohort.x, cohort.y]))
-    between = np.linspace(0, 12, 200)
-    oversampled = np.apply_along_axis(lambda values: np.interp(between, np.arange(13), values), 1, coarse)
-    for model, strides in (
-        (fitted(Scenario((10, 10), nodes=60)), [1]),
-        (PooledModel.fit(oversampled), [2, 4, 8]),
-    ):
-        assert model.stride in strides
-        targets = model.task.sequences[:, 1:]
-        trivial = [np.mean(stein_distance(x, targets) ** 2) for x in (model.task.sequences[:, :-1], ANCHOR)]
-        assert model.task.trivial_losses() == pytest.approx(trivial)
-        assert model.losses[-1] < min(trivial)
+@pytest.mark.skipif(os.name != "posix", reason="limits the size of files")
+@pytest.mark.parametrize("disk", ["writable", "read-only", "full"])
+def test_the_kernel_runs_whether_or_not_it_can_be_cached(tmp_path, disk):
+    script, home = tmp_path / "script.py", tmp_path / "home"
+    script.write_text(_USE_A_KERNEL.format(full=disk == "full"))
+    if disk == "read-only":  # files in the way of both folders stop the superuser too
+        home.touch()
+        (tmp_path / "__pycache__").touch()
+    environment = {key: value for key, value in os.environ.items() if key != "NUMBA_CACHE_DIR"}
+    environment |= {"HOME": str(home), "XDG_CACHE_HOME": str(home), "PYTHONPATH": os.pathsep.join(sys.path)}
+    assert subprocess.check_output([sys.executable, "-B", script], env=environment, text=True) == "4.0\n"
+    assert any(tmp_path.rglob("*.nbc")) == (disk == "writable")

@@ -3,7 +3,8 @@
 A symmetric matrix is a tuple (xx, xy, xz, yy, yz, zz), and a general one a tuple of nine, by rows.
 """
 
-from neurosru.model.kernel.lanes import Pointer, Vector, inline, load, store
+from neurosru.model.kernel.compiling import inline
+from neurosru.model.kernel.lanes import Pointer, Vector, load, store
 
 Symmetric = tuple[Vector, ...]
 Matrix = tuple[Vector, ...]

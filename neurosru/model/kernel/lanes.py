@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import njit, types
+from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
@@ -20,9 +20,6 @@ Vector = Any
 """``LANES`` floats."""
 Pointer = Any
 """The address of consecutive vectors."""
-
-inline = njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)
-routine = njit(no_cpython_wrapper=True, no_cfunc_wrapper=True)
 
 
 class _VectorType(types.Type):

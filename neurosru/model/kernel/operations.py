@@ -21,7 +21,8 @@ from neurosru.model.kernel.algebra import (
     transposed,
     write,
 )
-from neurosru.model.kernel.lanes import Pointer, Vector, at, inline, load, sqrt, store, where_positive
+from neurosru.model.kernel.compiling import inline
+from neurosru.model.kernel.lanes import Pointer, Vector, at, load, sqrt, store, where_positive
 
 
 @inline

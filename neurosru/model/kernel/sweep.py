@@ -1,14 +1,13 @@
-"""The compiled passes of a stacked 3x3 SPD-SRU over blocks of ``LANES`` subjects."""
+"""The forward and backward sweeps of a stacked 3x3 SPD-SRU along one block of ``LANES`` subjects."""
 
-from collections.abc import Callable
-from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
-from neurosru.files import content_key, file_hash
 from neurosru.model.kernel.algebra import congruence, read, write
-from neurosru.model.kernel.lanes import Pointer, address, align_stack, at, load, routine, store
+from neurosru.model.kernel.coefficients import C_S, C_STATE, C_T, C_Y, COEFFICIENTS, G_P, G_R, G_Y
+from neurosru.model.kernel.compiling import routine
+from neurosru.model.kernel.lanes import Pointer, address, align_stack, at, load, store
 from neurosru.model.kernel.operations import (
     compare,
     mean,
@@ -19,31 +18,38 @@ from neurosru.model.kernel.operations import (
     rotation,
 )
 
-# A layer's coefficients: each mean's weight less 1/2, then three rotation matrices.
-C_Y, C_T, C_S, C_STATE, G_R, G_P, G_Y, COEFFICIENTS = 0, 4, 5, 9, 14, 23, 32, 41
-
 # One node's frame on the tape: a slot per matrix, with room for a mean's root polynomial.
 _X, _Y, _R, _U, _PHI, _STATE, _S, _V, _OUT, _SLOTS = 0, 1, 5, 6, 7, 8, 13, 17, 18, 19
 _SLOT = 9
 FRAME = _SLOTS * _SLOT
-_OLD_STATE = _STATE - _SLOTS
+_OLD_STATE, _OLD_Y = _STATE - _SLOTS, _Y + 3 - _SLOTS
+
+_CARRIED = (_Y + 3, *range(_STATE, _STATE + 5))
 
 _MEAN, _ROTATE, _RECTIFY = range(3)
 
 
-def _recursive_mean(out: int, states: int, c: int) -> list[tuple[int, ...]]:
-    return [(_MEAN, out + k, out + k - 1 if k else states, states + k + 1, c + k) for k in range(4)]
+def _state(k: int) -> tuple[int, ...]:
+    return _MEAN, _STATE + k, _OLD_STATE + k, _PHI, C_STATE + k
+
+
+def _recursive_means(k: int) -> list[tuple[int, ...]]:
+    """Step k of both means of the states: Y, which the next node reads, and S."""
+    return [
+        (_MEAN, out + k, out + k - 1 if k else _STATE, _STATE + k + 1, c + k)
+        for out, c in ((_Y, C_Y), (_S, C_S))
+    ]
 
 
 # One node of one layer, as rows of (operation, result's slot, two inputs' slots, coefficient).
+# Where they can be, neighbouring rows are independent, so that the processor overlaps them.
 _PROGRAM = np.array(
     [
-        *_recursive_mean(_Y, _OLD_STATE, C_Y),
-        (_ROTATE, _R, _Y + 3, 0, G_R),
+        (_ROTATE, _R, _OLD_Y, 0, G_R),
         (_MEAN, _U, _R, _X, C_T),
         (_ROTATE, _PHI, _U, 0, G_P),
-        *[(_MEAN, _STATE + k, _OLD_STATE + k, _PHI, C_STATE + k) for k in range(5)],
-        *_recursive_mean(_S, _STATE, C_S),
+        *[_state(k) for k in range(5)],
+        *[row for k in range(4) for row in _recursive_means(k)],
         (_ROTATE, _V, _S + 3, 0, G_Y),
         (_RECTIFY, _OUT, _V, 0, 0),
     ]
@@ -56,8 +62,8 @@ def forward(
 ) -> None:
     """One layer, from ``source`` to ``sink``, recording ``nodes + 1`` frames."""
     align_stack()
-    for k in range(5):
-        write(at(tape, (_STATE + k) * _SLOT), read(start))
+    for slot in _CARRIED:
+        write(at(tape, slot * _SLOT), read(start))
     for t in range(nodes):
         frame = at(tape, (t + 1) * FRAME)
         write(at(frame, _X * _SLOT), read(at(source, 6 * t)))
@@ -75,13 +81,15 @@ def forward(
 
 @routine
 def backward(flow: Pointer, nodes: int, c: Pointer, c_bar: Pointer, tape: Pointer, bars: Pointer) -> None:
-    """Turn ``flow`` from the gradient in a layer's outputs into that in its inputs, adding to ``c_bar``.
+    """Turn ``flow`` from the gradient in a layer's outputs into that in its inputs, and write ``c_bar``.
 
     ``bars`` is one zeroed frame. A gradient is cleared as it is used, so a state's slot serves in turn for
     its new value and its old one.
     """
     align_stack()
     zero = read(bars)
+    for k in range(COEFFICIENTS):
+        store(c_bar, k, zero[0])
     for t in range(nodes - 1, -1, -1):
         frame = at(tape, (t + 1) * FRAME)
         write(at(bars, _OUT * _SLOT), read(at(flow, 6 * t)))
@@ -100,49 +108,42 @@ def backward(flow: Pointer, nodes: int, c: Pointer, c_bar: Pointer, tape: Pointe
                 write(a_bar, rectify_backward(a, out_bar))
         write(at(flow, 6 * t), read(at(bars, _X * _SLOT)))
         write(at(bars, _X * _SLOT), zero)
-    for k in range(5):
-        write(at(bars, (_STATE + k) * _SLOT), zero)
+    for slot in _CARRIED:
+        write(at(bars, slot * _SLOT), zero)
 
 
-def _cached(source: str) -> Callable[..., str]:
-    """Numba's cache watches only this file, but keys on closure variables, so one holds the rest's hash."""
+class Workspace(NamedTuple):
+    """What a sweep of one block of subjects needs beside its data. All have ``LANES`` as a last axis."""
 
-    @njit(cache=True, nogil=True)
-    def sweep(
-        inputs: np.ndarray,  # (blocks, nodes, 6, LANES)
-        targets: np.ndarray,  # as inputs
-        start: np.ndarray,  # (6, LANES)
-        coefficients: np.ndarray,  # (blocks, layers, COEFFICIENTS, LANES)
-        outputs: np.ndarray,  # as inputs; written
-        excess: np.ndarray,  # (blocks, nodes, LANES); written, see `compare`
-        gradients: np.ndarray,  # as coefficients, and zero; a rotation's first three get its torque
-        tape: np.ndarray,  # scratch: (layers, nodes + 1, FRAME, LANES)
-        flow: np.ndarray,  # scratch: (nodes, 6, LANES)
-        bars: np.ndarray,  # scratch: (FRAME, LANES), zero
-        steps: int,  # of Newton's method in each mean
-        differentiate: bool,
-    ) -> str:
-        align_stack()
-        nodes, layers = inputs.shape[1], len(tape)
-        for block in range(len(inputs)):
-            given, result = address(inputs[block]), address(outputs[block])
-            for layer in range(layers):
-                c = address(coefficients[block, layer])
-                forward(
-                    result if layer else given, result, nodes, address(start), c, steps, address(tape[layer])
-                )
-            for t in range(nodes):
-                store(
-                    address(excess[block]), t, compare(result, address(targets[block]), address(flow), 6 * t)
-                )
-            for layer in range(layers - 1 if differentiate else -1, -1, -1):
-                c, c_bar = address(coefficients[block, layer]), address(gradients[block, layer])
-                backward(address(flow), nodes, c, c_bar, address(tape[layer]), address(bars))
-        return source
-
-    return sweep
+    start: np.ndarray  # (6,): the initial state
+    coefficients: np.ndarray  # (layers, COEFFICIENTS)
+    coefficient_bars: np.ndarray  # as coefficients
+    tape: np.ndarray  # (layers, nodes, FRAME)
+    flow: np.ndarray  # (nodes - 1, 6)
+    bars: np.ndarray  # (FRAME,), zero between sweeps
+    newton_steps: int  # for the root in each mean
 
 
-sweep = _cached(
-    content_key(*(file_hash(Path(__file__).with_stem(name)) for name in ("lanes", "algebra", "operations")))
-)
+@routine
+def sweep(
+    sequences: np.ndarray,  # (nodes, 6, LANES)
+    targets: np.ndarray,  # as sequences
+    predictions: np.ndarray,  # as sequences; written from the second node on
+    excess: np.ndarray,  # (nodes - 1, LANES); written, see `compare`
+    work: Workspace,
+    differentiate: bool,
+) -> None:
+    """All layers forward, the comparison with the targets and, if asked, all layers backward."""
+    align_stack()
+    nodes, layers = len(excess), len(work.tape)
+    outputs, flow = at(address(predictions), 6), address(work.flow)
+    for layer in range(layers):
+        source = outputs if layer else address(sequences)
+        c, tape = address(work.coefficients[layer]), address(work.tape[layer])
+        forward(source, outputs, nodes, address(work.start), c, work.newton_steps, tape)
+    for t in range(nodes):
+        store(address(excess), t, compare(outputs, at(address(targets), 6), flow, 6 * t))
+    if differentiate:
+        for layer in range(layers - 1, -1, -1):
+            c, c_bar = address(work.coefficients[layer]), address(work.coefficient_bars[layer])
+            backward(flow, nodes, c, c_bar, address(work.tape[layer]), address(work.bars))
