@@ -94,7 +94,8 @@ def _terms(covariates: Any, n: int) -> list[Nuisance]:
         return []
     terms = []
     for label, values in _table(covariates, n).items():
-        name, where = str(label), f"Covariate {label!r}"
+        name = label if isinstance(label, str) else f"column {label}"
+        where = f"Covariate {name!r}"
         _codes(values, n, where)
         cells = np.array([str(value) for value in values.tolist()], dtype=object)
         variable = as_variable(Column(name, where, cells, np.arange(n), dtype_of(values)))

@@ -6,6 +6,7 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
+from neurosru.design.grouping import codes_of, distinct_per
 from neurosru.design.sample import Sample
 from neurosru.tables.covariates import Categories, Variable
 
@@ -30,7 +31,7 @@ def balance(sample: Sample) -> pd.DataFrame:
     splitter = next((factor for factor in tested if sample.variables[factor] is sample.factor), tested[0])
     variables = {factor.variable: values for factor, values in sample.variables.items()}
     del variables[splitter.variable]
-    if sample.strata is not None and not (sample.within and sample.specification.paired is None):
+    if sample.strata is not None and distinct_per(sample.strata.codes, codes_of(sample.people)).max() > 1:
         variables["block"] = sample.strata
     rows = [
         (contrast, name, *row)

@@ -19,6 +19,8 @@ Reading = Literal["column", "covariate", "categories", "number", "curve"]
 Compute = Callable[[Mapping[str, np.ndarray]], Any]
 
 MAX_CURVE_COLUMNS = 10
+MAX_CALL_LENGTH = 200
+"""It bounds how deeply a call can be nested."""
 
 _FUNCTIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "I": np.positive,
@@ -87,6 +89,10 @@ def column_factor(name: str, reading: Reading = "column") -> Factor:
 
 def call_factor(text: str) -> Factor:
     """The factor that a call such as ``bs(age, df=3)`` stands for. Any call that is not listed is refused."""
+    if len(text) > MAX_CALL_LENGTH:
+        raise InputError(
+            f"`formula`: {text[:30]}... is longer than the limit of {MAX_CALL_LENGTH} characters."
+        )
     columns: dict[str, str] = {}
 
     def placeholder(match: re.Match) -> str:

@@ -123,7 +123,8 @@ def _terms(text: str, option: str) -> tuple[tuple[Product, ...], Product]:
             f"`{option}` {text!r} cannot be read: {reason} Put backticks around a column name that holds "
             "spaces or signs."
         ) from None
-    if tree is not None and _size(tree) > MAX_TERMS:
+    operators = sum(token.kind.value == "operator" for token in tokens)
+    if operators > MAX_TERMS or _size(tree) > MAX_TERMS:
         raise InputError(f"`{option}` expands to more than {MAX_TERMS} terms, which is the limit. Drop some.")
     summands = [terms for terms in map(_products, _summands(tree)) if terms]
     if not summands:

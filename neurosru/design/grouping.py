@@ -45,12 +45,11 @@ def exchange_of(clusters: np.ndarray, blocks: np.ndarray | None, groups: np.ndar
         Each scan's level, where the tested term is a factor of two.
     """
     strata = np.zeros(len(clusters), int) if blocks is None else blocks
-    sizes = np.bincount(clusters)
-    if (sizes == 2).all() and _one_of_each(clusters, groups) and distinct_per(clusters, strata).max() == 1:
+    if _are_pairs(clusters, groups) and distinct_per(clusters, strata).max() == 1:
         return Exchange(clusters, clusters)
     if strata.any():
-        matched = sizes.max() > 1 and distinct_per(strata, clusters).max() <= _MATCHED_SET
-        if matched or _one_of_each(strata, groups):
+        matched = np.bincount(clusters).max() > 1 and distinct_per(strata, clusters).max() <= _MATCHED_SET
+        if matched or _are_pairs(strata, groups):
             clusters = merged(clusters, strata)
     return Exchange(strata, clusters)
 
@@ -69,6 +68,8 @@ def paired_exchange(
     return Exchange(pairs.codes, merged(clusters, pairs.codes))
 
 
-def _one_of_each(sets: np.ndarray, groups: np.ndarray | None) -> bool:
-    """Whether no set has two scans of one group."""
-    return groups is not None and bool(np.bincount(2 * sets + groups).max() == 1)
+def _are_pairs(sets: np.ndarray, groups: np.ndarray | None) -> bool:
+    """Whether every set has exactly one scan of each group."""
+    return groups is not None and bool(
+        (np.bincount(2 * sets + groups, minlength=2 * sets.max() + 2) == 1).all()
+    )

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
+from scipy.special import chdtri, nctdtr
 
 from neurosru.design.matrices import Design
 from neurosru.errors import InputError
@@ -12,8 +13,11 @@ from neurosru.text import series
 
 MAX_COLUMNS = 300
 
-MAX_INFLATION = 20
-"""Of a contrast's variance by the covariates, beyond chance: they then determine 95% of what is tested."""
+MAX_INFLATION = 10
+"""Of a contrast's variance by the covariates: the usual limit, at which they determine 90% of the term."""
+
+_INFLATION_CHANCE = 0.001
+"""The limit applies to a lower confidence bound at this level, since a small sample can exceed it by luck."""
 
 _STRAGGLERS = 0.05
 """Two groups do not overlap where no more than this share of one reaches the other's range."""
@@ -137,16 +141,14 @@ def _apart(a: np.ndarray, b: np.ndarray) -> bool:
     gap = high.mean() - low.mean()
     if gap > _WIDE_GAP * spread:
         return True
-    from scipy.special import nctdtr
-
     root_n = (1 / len(a) + 1 / len(b)) ** -0.5
     return bool(1 - nctdtr(freedom, _ORDINARY_GAP * root_n, gap / spread * root_n) < _ORDINARY_CHANCE)
 
 
 def _inflation(plain: Design, full: Design) -> float:
-    """How many times the further terms multiply the worst contrast's variance, beyond what chance would."""
+    """At least how many times the further terms multiply the worst contrast's variance in the population."""
     ratios = (full.estimators**2).sum(axis=1) / (plain.estimators**2).sum(axis=1)
-    return float(ratios.max()) * (full.freedom - 1) / (plain.freedom - 1)
+    return float(ratios.max() * chdtri(full.freedom, 1 - _INFLATION_CHANCE) / plain.freedom)
 
 
 def _check_inflation(plain: Design, full: Design, covariates: list[Nuisance]) -> None:

@@ -76,7 +76,8 @@ def enrol(roster: Roster, question: Question, tracts: Sequence[str]) -> Enrolmen
         sides={name: pair for name, pair in sides.items() if name in chosen},
         excluded=excluded,
         averaged=averaged,
-        notes=_unmatched(roster.subjects.ids, reasons[::copies]) + _side_notes(question, specification),
+        notes=_unmatched(roster.subjects.ids, reasons[::copies])
+        + _side_notes(question, sample, subjects, averaged),
         methods=exclusion_sentences(exclusions) + _side_methods(question, sample, averaged),
     )
 
@@ -140,11 +141,20 @@ def _unmatched(ids: np.ndarray, reasons: np.ndarray) -> list[str]:
     ]
 
 
-def _side_notes(question: Question, specification: Specification) -> list[str]:
-    used = {column.casefold() for column in specification.formula.columns}
-    if question.affected is not None and "relative" not in used:
+def _side_notes(question: Question, sample: Sample, subjects: Subjects, averaged: np.ndarray) -> list[str]:
+    if question.affected is None:
+        return []
+    used = {column.casefold() for column in sample.specification.formula.columns}
+    if "relative" not in used:
         return ["`affected` had no effect, since the formula does not hold relative."]
-    return []
+    ipsi = sample.rows[(subjects.cells["relative"][sample.rows] == "ipsi") & ~averaged[sample.rows]]
+    left, right = np.bincount(ipsi % 2, minlength=2)
+    if left == right or "side" in used:
+        return []
+    return [
+        f"The affected side is the left in {count(left, 'scan')} and the right in {right:,}, so a difference "
+        "between left and right is part of that between ipsi and contra. To remove it, add side to `formula`."
+    ]
 
 
 def _side_methods(question: Question, sample: Sample, averaged: np.ndarray) -> list[str]:

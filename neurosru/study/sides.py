@@ -53,7 +53,7 @@ def side_rows(subjects: Subjects, affected: str | None, used: set[str]) -> tuple
         cells["side"] = np.where(averaged, "0", np.where(side == "left", "0.5", "-0.5")).astype(object)
         dtypes["side"] = "number"
     ids = [scan + suffix for scan in subjects.ids for suffix in SUFFIXES]
-    return replace(subjects.rebuilt(ids, cells), dtypes=dtypes), averaged
+    return subjects.rebuilt(ids, cells, dtypes), averaged
 
 
 def _affected_sides(subjects: Subjects, affected: str) -> np.ndarray:

@@ -10,7 +10,7 @@ MISSING_CODES = (
 """What SPSS, REDCap and the large cohort studies write for "refused", "not known" and "not asked"."""
 
 _FAR = 3
-"""A code is no real value where it lies this many ranges beyond all the others."""
+"""A code is no real value where it lies this many ranges beyond all the others. For -77, one is enough."""
 
 _SHORT_SCALE = 5
 """The top of the longest scale that plausibly starts at -1."""
@@ -19,6 +19,7 @@ _CENTRED = 0.25
 """A column whose mean is within this many standard deviations of zero has been centred."""
 
 _SMALL_CODE = 12
+"""Sites and diagnoses are seldom numbered higher, unless every number up to the last is used."""
 
 
 def missing_codes(values: np.ndarray) -> np.ndarray:
@@ -27,8 +28,9 @@ def missing_codes(values: np.ndarray) -> np.ndarray:
     if coded.all() or not coded.any():
         return np.zeros(len(values), bool)
     low, high = values[~coded].min(), values[~coded].max()
-    reach = _FAR * (high - low) if high > low else np.inf
-    far = coded & ((values < low - reach) | (values > high + reach))
+    span = high - low if high > low else np.inf
+    below = values < low - np.where(values < -10, 1, _FAR) * span
+    far = coded & (below | (values > max(high + _FAR * span, 2 * high)))
     negative = values < 0
     if low < 0 or not negative.any() or _meant_negative(values):
         return far

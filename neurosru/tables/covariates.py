@@ -16,7 +16,7 @@ Dtype = Literal["number", "text", "category"]
 
 _CATEGORY_WORDS = "(site|scanner|cent(er|re)|batch|protocol|cohort|study|race|ethnicity)"
 _CATEGORY_NAME = re.compile(_CATEGORY_WORDS + "(id|no|nr|num|number|code)?")
-_AGE_NAME = re.compile(r"(?<![a-z])age(?![a-z])")
+_TIME_NAME = re.compile(r"(?<![a-z])(age|years?|yrs|months?|weeks?|days?)(?![a-z])|duration")
 _INITIALS = {word[0]: word for word in ("male", "female", "left", "right", "yes", "no")}
 _BOUND = re.compile(r"[<>≤≥]=?\s*\d+([.,]\d+)?|\d+([.,]\d+)?\s*\+")
 _FEW_LEVELS = 5
@@ -160,7 +160,7 @@ def as_covariate(column: Column) -> Variable:
     if _CATEGORY_NAME.fullmatch(header_key(name)):
         return as_categories(column)
     variable = as_variable(column)
-    if isinstance(variable, Categories) or _AGE_NAME.search(name.lower()):
+    if isinstance(variable, Categories) or _TIME_NAME.search(name.lower()):
         return variable
     if could_be_categories(variable, hinted=bool(re.search(_CATEGORY_WORDS, name.lower()))):
         raise InputError(
@@ -205,4 +205,8 @@ def _stray(column: Column) -> InputError:
 
 
 def _coded_missing(column: Column, which: np.ndarray) -> InputError:
-    return column.refusal(which, ", which looks like a code for a missing value. Write n/a instead.")
+    return column.refusal(
+        which,
+        ", which looks like a code for a missing value. Write n/a instead or, if it is real, "
+        "centre the column.",
+    )

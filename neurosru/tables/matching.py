@@ -76,10 +76,11 @@ def join(subjects: Subjects, ids: Iterable[str], sessions: Mapping[str, str]) ->
     cells = {header: np.append(column, "")[rows] for header, column in subjects.cells.items()}
     cells["subject"] = np.where(rows < 0, np.array(names, dtype=object), cells["subject"])
     own = np.array([sessions.get(name, "").removeprefix("ses-") for name in names], dtype=object)
-    if any(own):
-        given = cells.get("session", own)
+    given, dtypes = cells.get("session", ""), dict(subjects.dtypes)
+    if ((given == "") & (own != "")).any():
         cells["session"] = np.where(given == "", own, given)
-    return Roster(subjects.rebuilt(names, cells), np.array(order) < len(scans), rows >= 0)
+        dtypes.pop("session", None)
+    return Roster(subjects.rebuilt(names, cells, dtypes), np.array(order) < len(scans), rows >= 0)
 
 
 def _row(scan: str, session: str, candidates: list[tuple[int, Entities]], subjects: Subjects) -> int:

@@ -77,9 +77,11 @@ class Subjects:
         """The rows of these scans, in this order."""
         return replace(self, table=self.table.loc[list(ids)])
 
-    def rebuilt(self, ids: Iterable[str], cells: Mapping[str, np.ndarray]) -> "Subjects":
-        """The same table with other rows."""
-        return replace(self, table=_frame(ids, cells))
+    def rebuilt(
+        self, ids: Iterable[str], cells: Mapping[str, np.ndarray], dtypes: Mapping[str, Dtype]
+    ) -> "Subjects":
+        """A table from the same source with other rows."""
+        return Subjects(self.path, _frame(ids, cells), dtypes)
 
     def column(self, name: str, option: str) -> Column:
         """The column that the user means by ``name``, given to the parameter ``option``."""
@@ -151,7 +153,8 @@ def read_rows_by_id(source: str | Path | pd.DataFrame, name: str) -> tuple[dict[
     """The columns of a table with an ID in each row, named as in `Subjects`, and the rows' line numbers."""
     table = read_table(source, (*SUBJECT_HEADERS, _REDCAP_ID))
     cells = dict(zip(map(str.lower, table.columns), table.to_numpy(object).T, strict=True))
-    renamed = {_id_column(name, cells): "subject", find_column(cells, SESSION_HEADERS): "session"}
+    index = source.index.name if isinstance(source, pd.DataFrame) else None
+    renamed = {_id_column(name, cells, index): "subject", find_column(cells, SESSION_HEADERS): "session"}
     cells = {renamed.get(header, header): column for header, column in cells.items()}
     cells = {header: column if header == "subject" else _blanked(column) for header, column in cells.items()}
     filled = np.any([column != "" for column in cells.values()], axis=0)
@@ -186,8 +189,8 @@ def _blanked(cells: np.ndarray) -> np.ndarray:
     return np.array(["" if cell.lower() in missing else cell for cell in distinct], dtype=object)[codes]
 
 
-def _id_column(name: str, cells: dict[str, np.ndarray]) -> str:
-    chosen = find_column(cells, SUBJECT_HEADERS)
+def _id_column(name: str, cells: dict[str, np.ndarray], index: object) -> str:
+    chosen = find_column(cells, SUBJECT_HEADERS if index is None else (*SUBJECT_HEADERS, str(index)))
     if chosen is None:
         redcap = f" REDCap's {_REDCAP_ID} serves only if it has those IDs." if _REDCAP_ID in cells else ""
         raise InputError(

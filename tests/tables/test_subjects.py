@@ -1,13 +1,18 @@
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
-from neurosru.design.sample import match_subjects, select_sample
+from neurosru.design.formula import parse_formula
+from neurosru.design.sample import Specification
+from neurosru.design.sampling import select_sample
 from neurosru.errors import InputError
+from neurosru.study.preview import preview
+from neurosru.study.question import Question
+from neurosru.tables.matching import join
 from neurosru.tables.subjects import read_subjects
 
-SOURCE = Path("nodes.csv")
-TEMPLATES = sorted((Path(__file__).parents[2] / "data_manifests").glob("*.tsv"))
+MANIFESTS = Path(__file__).parents[2] / "data_manifests"
 
 
 @pytest.fixture
@@ -54,37 +59,78 @@ def test_refusals(read, text, cause):
         read(text)
 
 
-def test_ids_join_by_value_and_the_rest_are_listed(read):
-    subjects = read("subject\nsub-01\n02\nNA\n04\n")
-    matches, notes = match_subjects(subjects, ["NA", "sub-02", "09", "01"], SOURCE)
-    assert matches == {"NA": "NA", "sub-02": "02", "01": "sub-01"}
-    assert notes == [
-        "In the tensor table but not in the subject table, so left out (1): 09.",
-        "In the subject table but not in the tensor table, so left out (1): 04.",
-    ]
+def test_redcaps_record_id_is_explained_once(read):
+    with pytest.raises(InputError, match="Name that column 'subject'. REDCap's record_id") as caught:
+        read("record_id,mri_code,group\n1,a7,PD\n2,b9,HC\n")
+    assert len(caught.value.problems) == 1
+
+
+def test_many_repeated_subjects_are_reported_once(read):
+    with pytest.raises(InputError, match="subject 0 is on lines 2, 22, and 19 other subjects") as caught:
+        read("subject\n" + "".join(f"{k % 20}\n" for k in range(40)))
+    assert len(caught.value.problems) == 1
+
+
+@pytest.mark.parametrize("index", [None, "participant_id", "scan code"])
+def test_a_data_frame_has_its_ids_in_a_column_or_a_named_index(index):
+    frame = pd.DataFrame({index or "Subject": [7, 8], "Age": [60.25, None], "site": ["1", "2"]})
+    subjects = read_subjects(frame.set_index(index) if index else frame)
+    assert subjects.table.to_dict("list") == {"subject": ["7", "8"], "age": ["60.25", ""], "site": ["1", "2"]}
+    assert (subjects.dtypes["age"], subjects.dtypes["site"]) == ("number", "text")
+
+
+def test_a_frames_row_numbers_are_no_ids():
+    with pytest.raises(InputError, match="which of group holds the IDs"):
+        read_subjects(pd.DataFrame({"group": ["PD", "HC"]}))
+
+
+def joined(subjects, ids, sessions=None):
+    """Each scan's value of the column ``row``."""
+    roster = join(subjects, ids, sessions or {})
+    return roster.subjects.table["row"][roster.scanned].to_dict()
+
+
+def test_ids_join_by_value(read):
+    roster = join(read("subject,row\nsub-01,a\n02,b\nNA,c\n04,d\n"), ["NA", "sub-02", "09", "01"], {})
+    assert roster.subjects.table["row"].to_dict() == {
+        "01": "a",
+        "sub-02": "b",
+        "04": "d",
+        "09": "",
+        "NA": "c",
+    }
+    assert list(roster.subjects.ids[~roster.scanned]) == ["04"]
+    assert list(roster.subjects.ids[~roster.described]) == ["09"]
 
 
 def test_ids_that_differ_only_in_zeros_are_different_people_when_both_match(read):
-    assert match_subjects(read("subject\n7\n007\n"), ["007", "7"], SOURCE) == ({"007": "007", "7": "7"}, [])
+    assert joined(read("subject,row\n7,a\n007,b\n"), ["007", "7"]) == {"007": "b", "7": "a"}
 
 
 @pytest.mark.parametrize(("ours", "theirs"), [("7", "007"), ("1000", "1e3"), ("7.0", "7"), ("pd_1", "PD01")])
 def test_mangled_ids_are_refused(read, ours, theirs):
     with pytest.raises(InputError, match=f"'{theirs}' and '{ours}'"):
-        match_subjects(read(f"subject\n{ours}\n100\n"), [theirs, "100"], SOURCE)
+        join(read(f"subject\n{ours}\n100\n"), [theirs, "100"], {})
 
 
 def test_no_id_in_common(read):
-    with pytest.raises(InputError, match=r"No ID of nodes.csv \(b\)"):
-        match_subjects(read("subject\na\n"), ["b"], SOURCE)
+    with pytest.raises(InputError, match=r"\(a\) has none of the profiles' IDs \(b\)"):
+        join(read("subject\na\n"), ["b"], {})
 
 
 def test_a_session_column_picks_among_a_persons_scans(read):
-    ids = ["01_ses-1", "01_ses-2", "02_ses-1"]
-    matches, _ = match_subjects(read("subject,session\n01,2\n02,1\n"), ids, SOURCE)
-    assert matches == {"01_ses-2": "01", "02_ses-1": "02"}
-    with pytest.raises(InputError, match=r"several scans \(01_ses-1, 01_ses-2\)"):
-        match_subjects(read("subject\n01\n02\n"), ids, SOURCE)
+    subjects, ids = read("subject,session,row\n01,2,a\n02,ses-01,b\n"), ["01_ses-1", "01_ses-2", "02_ses-1"]
+    assert joined(subjects, ids) == {"01_ses-1": "", "01_ses-2": "a", "02_ses-1": "b"}
+
+
+def test_a_persons_only_scan_takes_the_row_of_its_own_session(read):
+    subjects = read("subject,session,row\n01,1,a\n01,2,b\n02,1,c\n")
+    assert joined(subjects, ["01", "02"], {"01": "2", "02": "2"}) == {"01": "b", "02": ""}
+
+
+def test_a_row_without_a_session_describes_all_of_a_persons_scans(read):
+    ids = ["01_ses-1", "01_ses-2_run-2", "02_acq-fast"]
+    assert joined(read("subject,row\nsub-01,a\n02,b\n"), ids) == dict(zip(ids, "aab", strict=True))
 
 
 @pytest.mark.parametrize(
@@ -97,27 +143,39 @@ def test_a_session_column_picks_among_a_persons_scans(read):
     ],
 )
 def test_real_tables_with_groups(data, name, design, levels, counts):
-    sample = select_sample(read_subjects(data / "participants_tables" / name), **design)
-    assert (sample.levels, (sample.first.sum(), (~sample.first).sum())) == (levels, counts)
+    found = design_of(data / "participants_tables" / name, **design)
+    assert (found.term.levels, found.sizes) == (levels, counts)
+
+
+def design_of(path, **options):
+    return preview(read_subjects(path), Question(**options), ["CST"]).design
 
 
 @pytest.mark.parametrize(("name", "rows"), [("ds000245", 45), ("ds002778", 31), ("ds004392", 58)])
 def test_real_tables_without_groups(data, name, rows):
-    subjects = read_subjects(data / "participants_tables" / name / "participants.tsv")
-    assert len(subjects.table) == rows
-    with pytest.raises(InputError, match="no column 'group'.*--group"):
-        select_sample(subjects)
+    path = data / "participants_tables" / name / "participants.tsv"
+    assert len(read_subjects(path).table) == rows
+    with pytest.raises(InputError, match="no column 'group'.*`group`"):
+        design_of(path)
 
 
 def test_real_table_with_empty_ages(data):
     path = data / "participants_tables/afq_ms/subjects.csv"
-    assert len(select_sample(read_subjects(path), group="MultipleSclerosis").subjects) == 29
+    assert design_of(path, group="MultipleSclerosis").n == 29
     with pytest.raises(InputError, match="nobody in group '1' is left.*no value for age"):
-        select_sample(read_subjects(path), group="MultipleSclerosis", covariates=["Age"])
+        design_of(path, group="MultipleSclerosis", covariates=["Age"])
 
 
-@pytest.mark.parametrize("path", TEMPLATES, ids=lambda path: path.name)
-def test_shipped_manifests_load(path):
-    subjects = read_subjects(path)
-    sample = select_sample(subjects, paired="subject" if "session" in subjects.table else None)
-    assert len(sample.subjects) == len(path.read_text().splitlines()) - 1
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("template.tsv", {}),
+        ("template_paired.tsv", {"paired": "subject"}),
+        ("template_visits.tsv", {"formula": "group*years", "blocks": "subject"}),
+    ],
+)
+def test_shipped_manifests_load(name, options):
+    subjects = read_subjects(MANIFESTS / name)
+    formula = parse_formula(options.pop("formula", "group"))
+    sample = select_sample(subjects, Specification(formula, written=True, **options))
+    assert len(sample.ids) == len(subjects.path.read_text().splitlines()) - 1

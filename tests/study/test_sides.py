@@ -1,0 +1,139 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.linalg import expm
+from scipy.spatial.transform import Rotation
+
+import neurosru
+from neurosru.geometry.tensors import to_components
+from neurosru.profiles import Anatomy
+from neurosru.study.plan import make_plan
+from neurosru.study.question import Question
+
+N, NODES = 20, 16
+SIDES = {"CST": ("L", "R")}
+MIRROR = np.diag([-1.0, 1, 1])
+SUBJECTS = pd.DataFrame(
+    {
+        "subject": [f"s{k:02}" for k in range(N)],
+        "group": ["PD"] * 12 + ["HC"] * 8,
+        "onset": ["left", "R"] * 6 + [None] * 8,
+    }
+)
+
+
+def left_tract(rng, across=False, slope=0.4):
+    """Noisy tensors that fan out from the z axis, or from the x axis, and thin towards one end."""
+    along = np.linspace(0, 1, NODES)
+    angles = np.outer(0.1 + 1.5 * slope * along, [0, 1, 0]) + [0, np.pi / 2 * across, 0]
+    axes = Rotation.from_rotvec(angles).as_matrix()
+    logs = np.log([4e-4, 6e-4, 1.5e-3]) - slope * np.outer(along, [1, 1, 0])
+    noise = rng.normal(0, 0.02, (N, NODES, 3, 3))
+    return expm((axes * logs[:, None]) @ axes.mT + noise + noise.mT)
+
+
+def table_of(left, right, seed=0):
+    """``right`` is given as if on the left. Each head is tilted."""
+    poses = Rotation.from_rotvec(np.random.default_rng(seed).normal([0, 0.1, 0.05], 0.05, (N, 3))).as_matrix()
+    tensors = np.stack([left, MIRROR @ right @ MIRROR])
+    tensors = poses[:, None] @ tensors @ poses[:, None].mT
+    index = pd.MultiIndex.from_product(
+        [["L", "R"], SUBJECTS["subject"], range(NODES)], names=["tract", "subject", "node"]
+    )
+    columns = ["dxx", "dxy", "dxz", "dyy", "dyz", "dzz"]
+    return pd.DataFrame(to_components(tensors).reshape(-1, 6), index, columns).reset_index()
+
+
+def analysed(table, formula, **options):
+    return neurosru.analyse(table, SUBJECTS, formula, sides=SIDES, n_resamples=199, **options)
+
+
+@pytest.mark.parametrize("across", [False, True])
+def test_exact_mirror_images_show_no_asymmetry(across):
+    left = left_tract(np.random.default_rng(0), across)
+    results = analysed(table_of(left, left[:, ::-1] if across else left), "side")
+    assert results.results["p"].min() > 0.5
+    assert results.nodes["p_fwer"].min() > 0.5
+
+
+def test_mirror_images_with_their_own_noise_show_asymmetry_only_by_chance():
+    rng = np.random.default_rng(1)
+    tables = (table_of(left_tract(rng), left_tract(rng), seed) for seed in range(12))
+    pvalues = pd.concat(analysed(table, "side").results for table in tables).groupby("test")["p"]
+    assert pvalues.apply(lambda p: (p <= 0.05).sum()).max() <= 3
+
+
+@pytest.mark.parametrize("formula", ["relative", "group*relative", "group*relative + side"])
+def test_a_lesion_opposite_the_affected_side_is_found(formula):
+    rng = np.random.default_rng(2)
+    left, right = left_tract(rng), left_tract(rng)
+    right[0:12:2, 5:9] *= 1.12
+    left[1:12:2, 5:9] *= 1.12
+    results = analysed(table_of(left, right), formula, affected="onset")
+    assert results.results.set_index("test").loc["spdsru_mean", "p"] <= 0.05
+    found = results.nodes.query("measure == 'md' and p_fwer <= 0.05")
+    assert set(found["node"]) == {5, 6, 7, 8}
+    assert (found["difference"] > 0).all() and found["contrast"].str.contains("contra - ipsi").all()
+
+
+def test_people_without_a_side_give_the_mean_of_both_in_one_pose():
+    left = left_tract(np.random.default_rng(3))
+    profiles = neurosru.read_profiles(table_of(left, 1.21 * left))
+    tract = (
+        make_plan(profiles, SUBJECTS, Question("group*relative", sides=SIDES, affected="onset"))
+        .tracts[0]
+        .tract
+    )
+    md = np.trace(left, axis1=2, axis2=3) / 3
+    np.testing.assert_allclose(tract.values["md"][24:], 1.105 * md[12:].repeat(2, axis=0))
+    np.testing.assert_allclose(tract.values["md"][1:24:2], 1.21 * md[:12])
+    np.testing.assert_allclose(
+        np.linalg.eigvalsh(tract.tensors[24::2]), 1.1 * np.linalg.eigvalsh(left[12:]), rtol=1e-4
+    )
+
+
+def test_node_order_follows_the_anatomy_or_else_the_tensors_where_profiles_are_flat():
+    rng = np.random.default_rng(4)
+
+    def is_reversed(across, courses=None):
+        profiles = neurosru.read_profiles(table_of(left_tract(rng, across, 0), left_tract(rng, across, 0)))
+        for name, course in (courses or {}).items():
+            centres = np.outer(np.arange(NODES), course)
+            anatomy = Anatomy(centres, centres, np.arange(NODES))
+            profiles.tracts[name] = replace(profiles.tracts[name], anatomy=anatomy)
+        joined = make_plan(profiles, SUBJECTS, Question("side", sides=SIDES)).tracts[0].tract
+        return np.array_equal(joined.values["fa"][1::2], profiles.tracts["R"].values["fa"][:, ::-1])
+
+    assert is_reversed(across=True)
+    assert not is_reversed(across=False)
+    assert is_reversed(False, {"L": [1, 0, 0.3], "R": [1, 0, -0.3]})
+    assert not is_reversed(True, {"L": [0.3, 0, 1], "R": [-0.3, 0, 1]})
+
+
+def test_an_excluded_side_takes_the_other_with_it():
+    rng = np.random.default_rng(5)
+    profiles = neurosru.read_profiles(table_of(left_tract(rng), left_tract(rng)))
+    exclude = pd.DataFrame({"subject": ["s03"], "tract": "R", "reason": "a cyst"})
+    qc = make_plan(profiles, SUBJECTS, Question("side", sides=SIDES, exclude=exclude)).qc
+    assert qc[~qc["included"]].set_index("subject")["reason"].to_dict() == {
+        "s03_hemi-L": "the other scan of the pair is missing",
+        "s03_hemi-R": "a cyst",
+    }
+
+
+@pytest.mark.parametrize(
+    ("subjects", "options", "reason"),
+    [
+        (SUBJECTS.replace({"R": "both"}), {"affected": "onset"}, "'both' for subject s01.*no side"),
+        (SUBJECTS.assign(side="left"), {}, "has a column 'side'"),
+        (SUBJECTS, {"sides": {"CST": ("L", "l")}}, "twice"),
+        (SUBJECTS, {"sides": {}, "affected": "onset"}, "Name them with `sides`"),
+    ],
+)
+def test_refusals(subjects, options, reason):
+    left = left_tract(np.random.default_rng(6))
+    profiles = neurosru.read_profiles(table_of(left, left))
+    with pytest.raises(neurosru.InputError, match=reason):
+        make_plan(profiles, subjects, Question("side", **{"sides": SIDES} | options))
