@@ -62,7 +62,8 @@ def test_batches_fit_as_well_as_all_subjects_at_once(subjects):
     (whole,), curve = kernel.train(initial_weights()[None], np.ones((1, subjects)), rates)
     assert model.losses[-1] == pytest.approx(kernel.evaluate(model.weights).losses.mean())
     assert model.losses[-1] < 1.002 * kernel.evaluate(whole).losses.mean()
-    np.testing.assert_allclose(model.losses[:-1], curve.mean(axis=1), rtol=0.05)
+    # The estimated curve smooths over the swings of Adam's first steps.
+    np.testing.assert_allclose(model.losses[10:-1], curve.mean(axis=1)[10:], rtol=0.02)
 
 
 def test_the_fit_is_the_same_in_any_order_unit_and_frame():
