@@ -50,9 +50,8 @@ def each_matrix(function: Callable[[np.ndarray], np.ndarray], x: np.ndarray) -> 
     return result.reshape(x.shape[:-2] + result.shape[1:])
 
 
-def _suits(x: np.ndarray, max_size: int, min_count: int) -> bool:
-    n = x.shape[-1]
-    return n <= max_size and x.size >= min_count * n * n
+def _suits(shape: tuple[int, ...], max_size: int, min_count: int) -> bool:
+    return shape[-1] <= max_size and prod(shape[:-2]) >= min_count
 
 
 def _entries_first(x: np.ndarray) -> np.ndarray:
@@ -61,7 +60,7 @@ def _entries_first(x: np.ndarray) -> np.ndarray:
 
 def pivots(x: np.ndarray) -> np.ndarray:
     """The diagonal ``(..., n)`` of D in ``x = L D L'``. Where one is not positive, others may be NaN."""
-    if _suits(x, *_PIVOT_RANGE):
+    if _suits(x.shape, *_PIVOT_RANGE):
         return each_matrix(_eliminated, x)
     try:
         return np.linalg.cholesky(x).diagonal(0, -2, -1) ** 2
@@ -80,7 +79,7 @@ def _eliminated(x: np.ndarray) -> np.ndarray:
 
 def inverse(x: np.ndarray) -> np.ndarray:
     """Of SPD ``(..., n, n)``."""
-    if _suits(x, *_INVERSE_RANGE):
+    if _suits(x.shape, *_INVERSE_RANGE):
         return each_matrix(_gauss_jordan, x)
     return np.linalg.inv(x)
 
@@ -98,9 +97,25 @@ def _gauss_jordan(x: np.ndarray) -> np.ndarray:
 
 def eigenvalues(x: np.ndarray) -> np.ndarray:
     """Ascending ``(..., n)``, of finite symmetric ``(..., n, n)``."""
-    if _suits(x, *_JACOBI_RANGE):
+    if suits_jacobi(x.shape):
         return each_matrix(lambda block: np.sort(_jacobi(block, rows=0)[0].T), x)
     return np.linalg.eigvalsh(x)
+
+
+def suits_jacobi(shape: tuple[int, ...]) -> bool:
+    """Whether `eigensystems` is quicker than LAPACK for an array of this shape."""
+    return _suits(shape, *_JACOBI_RANGE)
+
+
+def eigensystems(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """As `numpy.linalg.eigh`, by Jacobi's method and in no particular order."""
+
+    def of_block(block: np.ndarray) -> np.ndarray:
+        values, vectors = _jacobi(block, rows=block.shape[-1])
+        return np.concatenate([values[:, None], vectors], axis=1).T
+
+    joined = each_matrix(of_block, x)
+    return joined[..., 0, :], joined[..., 1:, :]
 
 
 def map_eigenvalues(x: np.ndarray, function: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
@@ -116,7 +131,7 @@ def map_eigenvalues(x: np.ndarray, function: Callable[[np.ndarray], np.ndarray])
         half = (vectors * (function(values) / 2)[:, None]) @ vectors.mT
         return half + half.mT
 
-    return each_matrix(by_jacobi if _suits(x, *_JACOBI_RANGE) else by_lapack, x)
+    return each_matrix(by_jacobi if suits_jacobi(x.shape) else by_lapack, x)
 
 
 def _jacobi(x: np.ndarray, rows: int) -> tuple[np.ndarray, np.ndarray]:

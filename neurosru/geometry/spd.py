@@ -34,17 +34,17 @@ def is_spd(x: np.ndarray) -> np.ndarray:
 def as_floats(x: ArrayLike, name: str) -> np.ndarray:
     """A user's array, torch tensor or nested list of them as float64, not copied if it is that already."""
     try:
-        return np.asarray(_plain(x, name)).astype(float, casting="same_kind", copy=False)
+        return np.asarray(unwrapped(x, name)).astype(float, casting="same_kind", copy=False)
     except InputError:
         raise
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must be one regular array of real numbers: {error}") from None
 
 
-def _plain(x: ArrayLike, name: str) -> ArrayLike:
+def unwrapped(x: ArrayLike, name: str) -> ArrayLike:
     """``x`` without the wrappers that NumPy would drop silently or fail on."""
     if isinstance(x, list | tuple):
-        return [each if isinstance(each, float) else _plain(each, name) for each in x]
+        return [each if isinstance(each, float) else unwrapped(each, name) for each in x]
     if isinstance(x, np.ma.MaskedArray):
         raise InputError(
             f"{name} is or holds a masked array, whose masked values would be read as data. Leave out the "

@@ -29,6 +29,14 @@ class SPDSRUClassifier(nn.Module):
         The matrices' size.
     num_classes : int
     num_layers : int
+
+    Examples
+    --------
+    >>> import torch
+    >>> from neurosru import SPDSRUClassifier
+    >>> sequences = torch.eye(4).repeat(2, 10, 1, 1)
+    >>> SPDSRUClassifier(4, num_classes=3)(sequences, lengths=[10, 7]).shape
+    torch.Size([2, 3])
     """
 
     def __init__(self, n: int, num_classes: int, num_layers: int = 1) -> None:

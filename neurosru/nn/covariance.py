@@ -21,6 +21,13 @@ class CovarianceBlock(nn.Module):
     ridge : float
         Added to the diagonal of ``Sigma``, in the features' unit squared. The paper has none; without it
         a blank frame or a dead channel gives a singular matrix.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from neurosru import CovarianceBlock
+    >>> CovarianceBlock()(torch.rand(2, 10, 4, 16, 16)).shape
+    torch.Size([2, 10, 5, 5])
     """
 
     def __init__(self, beta: float = 0.3, ridge: float = 1e-5) -> None:

@@ -8,16 +8,12 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from neurosru.errors import InputError
+from neurosru.geometry.batched import eigensystems, suits_jacobi
 from neurosru.geometry.spd import ASYMMETRY_TOLERANCE
 
 
 def symmetrize(x: Tensor) -> Tensor:
     return (x + x.mT) / 2
-
-
-def congruence(factor: Tensor, x: Tensor) -> Tensor:
-    """``factor @ x @ factor.T``, exactly symmetric."""
-    return symmetrize(factor @ x @ factor.mT)
 
 
 def check_spd(x: Tensor, name: str) -> None:
@@ -37,6 +33,14 @@ def check_spd(x: Tensor, name: str) -> None:
     require(torch.linalg.cholesky_ex(x).info == 0, f"is not positive definite in {x.dtype}")
 
 
+def _eigh(x: Tensor) -> tuple[Tensor, Tensor]:
+    """Eigenvalues, in any order, and eigenvectors. No gradient is kept."""
+    if x.is_cpu and suits_jacobi(x.shape):
+        values, vectors = eigensystems(x.numpy())
+        return x.new_tensor(values), x.new_tensor(vectors).contiguous()
+    return torch.linalg.eigh(x)
+
+
 class _TwoPointMean(torch.autograd.Function):
     """The mean and its derivative, in the basis where ``a`` is the identity and ``b`` is ``diag(t)``.
 
@@ -49,9 +53,9 @@ class _TwoPointMean(torch.autograd.Function):
         factor = torch.linalg.cholesky(a)
         identity = torch.eye(a.shape[-1], dtype=a.dtype, device=a.device)
         whiten = torch.linalg.solve_triangular(factor, identity, upper=False)
-        t, vectors = torch.linalg.eigh(whiten @ b @ whiten.mT)
+        t, vectors = _eigh(whiten @ b @ whiten.mT)
         # Rounding can push the smallest eigenvalue below zero. The floor is relative, so free of units.
-        t = torch.where(t > 0, t, torch.finfo(t.dtype).eps * t[..., -1:])
+        t = torch.where(t > 0, t, torch.finfo(t.dtype).eps * t.amax(-1, keepdim=True))
         c = weight[..., None] - 0.5
         shift = c * (t - 1)
         root = torch.hypot(t.sqrt(), shift)
@@ -59,24 +63,26 @@ class _TwoPointMean(torch.autograd.Function):
         m = torch.where(shift >= 0, larger, t / larger)
         basis = factor @ vectors
         ctx.save_for_backward(whiten, vectors, basis, t, m, root, c)
-        return symmetrize((basis * m[..., None, :]) @ basis.mT)
+        return (basis * m[..., None, :]) @ basis.mT
 
     @staticmethod
     @once_differentiable
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
         whiten, vectors, basis, t, m, root, c = ctx.saved_tensors
-        grad = congruence(basis.mT, grad)
+        grad = symmetrize(basis.mT @ grad @ basis)
         dual = whiten.mT @ vectors
         m_sums = _pair_sums(m)
         by_b = (1 + c[..., None] * m_sums) / _pair_sums(root)
         by_a = (m_sums - by_b * _pair_sums(t)) / 2
-        by_weight = (grad.diagonal(dim1=-2, dim2=-1) * (t - 1) * (m / root)).sum(-1)
+        by_weight = None
+        if ctx.needs_input_grad[2]:
+            by_weight = (grad.diagonal(dim1=-2, dim2=-1) * (t - 1) * (m / root)).sum(-1)
         # Autograd sums each of the three over the axes that were broadcast.
         return dual @ (by_a * grad) @ dual.mT, dual @ (by_b * grad) @ dual.mT, by_weight
 
 
 def _pair_sums(values: Tensor) -> Tensor:
-    return values[..., :, None] + values[..., None, :]
+    return values.unsqueeze(-1) + values.unsqueeze(-2)
 
 
 def two_point_mean(a: Tensor, b: Tensor, weight: Tensor) -> Tensor:
@@ -93,35 +99,41 @@ def two_point_mean(a: Tensor, b: Tensor, weight: Tensor) -> Tensor:
     Returns
     -------
     (..., n, n) Tensor
+        Symmetric to rounding.
     """
     return _TwoPointMean.apply(a, b, weight)
 
 
-def recursive_mean(x: Sequence[Tensor], weights: Tensor) -> Tensor:
+def recursive_steps(weights: Tensor) -> tuple[Tensor, ...]:
+    """Each later point's share ``(...)`` of the non-negative ``(..., k)`` weights up to it."""
+    totals = weights.cumsum(-1)
+    return (weights / torch.where(totals > 0, totals, 1)).unbind(-1)[1:]
+
+
+def recursive_mean(x: Sequence[Tensor], steps: Sequence[Tensor]) -> Tensor:
     """The paper's one-pass estimator of the weighted Fréchet mean, which depends on the order of ``x``.
 
     Parameters
     ----------
     x : sequence of k (..., n, n) Tensors
-    weights : (k,) Tensor
-        Non-negative, of any sum.
+    steps : sequence of k - 1 (...) Tensors
+        The weights' `recursive_steps`.
 
     Returns
     -------
     (..., n, n) Tensor
     """
-    totals = weights.cumsum(0)
-    steps = weights / torch.where(totals > 0, totals, 1)
     mean = x[0]
-    for matrix, step in zip(x[1:], steps[1:], strict=True):
+    for matrix, step in zip(x[1:], steps, strict=True):
         mean = two_point_mean(mean, matrix, step)
     return mean
 
 
 def rotation(skew: Tensor, n: int) -> Tensor:
-    """The ``(n, n)`` rotation ``exp(K)``, where ``K = -K.T`` has ``skew`` above its diagonal, row by row."""
+    """Rotations ``exp(K)``, where ``K = -K.T`` has the last axis of ``skew`` above its diagonal, by rows."""
     rows, columns = torch.triu_indices(n, n, 1, device=skew.device)
-    upper = skew.new_zeros(n, n).index_put((rows, columns), skew)
+    upper = skew.new_zeros(*skew.shape[:-1], n, n)
+    upper[..., rows, columns] = skew
     return torch.linalg.matrix_exp(upper - upper.mT)
 
 

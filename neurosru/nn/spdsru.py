@@ -10,21 +10,16 @@ from torch import Tensor, nn
 
 from neurosru.errors import InputError
 from neurosru.files import read_arrays, write_arrays
-from neurosru.nn.functional import (
-    check_spd,
-    cholesky_relu,
-    congruence,
-    recursive_mean,
-    rotation,
-    symmetrize,
-    two_point_mean,
-)
-
-SCALES = (0.01, 0.25, 0.5, 0.9, 0.99)
-"""The weight that each of a layer's states keeps on its past."""
+from neurosru.geometry.spd import unwrapped
+from neurosru.model.weights import SCALES
+from neurosru.nn.functional import check_spd, symmetrize
+from neurosru.nn.recurrence import run_layers
 
 _INITIAL_SCALE = 1e-3
+"""The paper starts the states at a small multiple of the identity."""
+
 _INITIAL_ANGLE = 0.1
+"""Radians: enough to set the layers apart, and little enough that each starts close to smoothing."""
 
 
 def check_count(value: int, name: str) -> None:
@@ -47,20 +42,7 @@ class SPDSRULayer(nn.Module):
 
     def forward(self, x: Tensor, initial_state: Tensor) -> Tensor:
         """Map ``(batch, T, n, n)`` to the same shape, with every state starting at ``(n, n)``."""
-        batch, _, n, _ = x.shape
-        g_r, g_p, g_y = (rotation(skew, n) for skew in (self.skew_r, self.skew_p, self.skew_y))
-        w_y, w_t, w_s = self.root_y**2, self.root_t**2, self.root_s**2
-        alpha = x.new_tensor(SCALES)[:, None]
-        states = initial_state.expand(len(SCALES), batch, n, n)
-        history = []
-        for x_t in x.unbind(1):
-            r = congruence(g_r, recursive_mean(states.unbind(), w_y))
-            phi = congruence(g_p, recursive_mean((r, x_t), w_t))
-            states = two_point_mean(phi, states, alpha)
-            history.append(states)
-        # The outputs do not feed back, so all steps share one batched pass.
-        s = recursive_mean(torch.stack(history, dim=2).unbind(), w_s)
-        return cholesky_relu(congruence(g_y, s))
+        return run_layers([self], x, initial_state)
 
 
 class SPDSRU(nn.Module):
@@ -74,6 +56,14 @@ class SPDSRU(nn.Module):
     initial_state : (n, n) Tensor, optional
         Where every state of every layer starts, in the inputs' unit; ``0.001 I`` by default. It is not
         learned. The module takes its dtype and device.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from neurosru import SPDSRU
+    >>> sequences = torch.eye(3).repeat(2, 10, 1, 1)
+    >>> SPDSRU(3, initial_state=torch.eye(3))(sequences).shape
+    torch.Size([2, 10, 3, 3])
     """
 
     initial_state: Tensor
@@ -82,7 +72,9 @@ class SPDSRU(nn.Module):
         super().__init__()
         check_count(n, "n")
         check_count(num_layers, "num_layers")
-        state = _INITIAL_SCALE * torch.eye(n) if initial_state is None else torch.as_tensor(initial_state)
+        state = _INITIAL_SCALE * torch.eye(n) if initial_state is None else initial_state
+        if not isinstance(state, Tensor):
+            state = torch.as_tensor(unwrapped(state, "initial_state"))
         if state.shape != (n, n) or state.dtype not in (torch.float32, torch.float64):
             raise InputError(
                 f"initial_state must be float32 or float64 of shape {(n, n)}, "
@@ -113,8 +105,7 @@ class SPDSRU(nn.Module):
         check_spd(x, "x")
         x = symmetrize(x)
         try:
-            for layer in self.layers:
-                x = layer(x, self.initial_state)
+            x = run_layers(list(self.layers), x, self.initial_state)
         except torch.linalg.LinAlgError as error:
             raise InputError(
                 f"A state is no longer positive definite in {x.dtype}: x is too close to singular, or the "

@@ -10,6 +10,7 @@ from neurosru.nn.functional import (
     cholesky_relu,
     log_cholesky,
     recursive_mean,
+    recursive_steps,
     rotation,
     symmetrize,
     two_point_mean,
@@ -50,6 +51,18 @@ def test_two_point_mean_gradients(a, b, weight):
     assert torch.autograd.gradcheck(lambda a, b, w: two_point_mean(symmetrize(a), symmetrize(b), w), inputs)
 
 
+def test_a_large_batch_gives_the_values_and_gradients_of_small_ones():
+    a, b = random_spd(2, 1200, n=3)
+    b[:400], b[400:800] = 2 * a[:400], a[400:800] + 1  # three equal eigenvalues, and two
+    inputs = a.requires_grad_(), b.requires_grad_(), torch.tensor(0.3).double().requires_grad_()
+    whole = two_point_mean(*inputs)
+    parts = torch.cat(
+        [two_point_mean(*pair, inputs[2]) for pair in zip(a.split(50), b.split(50), strict=True)]
+    )
+    torch.testing.assert_close(whole, parts, rtol=0, atol=1e-12)
+    torch.testing.assert_close(*(torch.autograd.grad(x.square().sum(), inputs) for x in (whole, parts)))
+
+
 @pytest.mark.parametrize("ratio", [1e-9, 1e9])
 @pytest.mark.parametrize("weight", [0.01, 0.5, 0.99])
 def test_float32_keeps_its_digits_across_very_different_sizes(ratio, weight):
@@ -63,7 +76,7 @@ def test_float32_keeps_its_digits_across_very_different_sizes(ratio, weight):
 def test_recursive_mean_matches_numpy(weights):
     x = random_spd(6, 4, n=4)
     given = torch.tensor(weights, dtype=torch.float64, requires_grad=True)
-    mean = recursive_mean(x.unbind(1), given)
+    mean = recursive_mean(x.unbind(1), recursive_steps(given))
     expected = stein.frechet_mean(x.numpy(), weights, method="recursive")
     np.testing.assert_allclose(mean.detach(), expected, atol=1e-12)
     assert torch.autograd.grad(mean.sum(), given)[0].isfinite().all()

@@ -57,6 +57,17 @@ def test_follows_the_papers_equations(n):
         np.testing.assert_allclose(output, sequence, atol=1e-10)
 
 
+@pytest.mark.parametrize(("depth", "length"), [(2, 1), (4, 2), (3, 9), (2, 10)])
+def test_layers_run_together_equal_one_after_another(depth, length):
+    model, x = random_model(3, depth), random_spd(2, length, n=3).requires_grad_()
+    together, in_turn = model(x), symmetrize(x)
+    for layer in model.layers:
+        in_turn = layer(in_turn, model.initial_state)
+    torch.testing.assert_close(together, in_turn)
+    inputs = [x, *model.parameters()]
+    torch.testing.assert_close(*(torch.autograd.grad(y.sum(), inputs) for y in (together, in_turn)))
+
+
 @pytest.mark.parametrize("eigenvalues", [(1, 1, 1), (0.3, 0.3, 1.7)], ids=["identity", "cylinder"])
 def test_gradients_at_equal_eigenvalues(eigenvalues):
     # Unrotated states stay proportional to this tensor, whose Cholesky factor is clear of the ReLU's kink.
@@ -134,6 +145,7 @@ def test_refuses_bad_input(x, message):
         ({"n": 0}, "n must be"),
         ({"n": 3, "num_layers": 1.5}, "num_layers must be"),
         ({"n": 3, "initial_state": torch.eye(2)}, r"of shape \(3, 3\)"),
+        ({"n": 3, "initial_state": np.ma.masked_equal(np.eye(3), 0)}, "masked array"),
         ({"n": 3, "initial_state": torch.ones(3, 3)}, "initial_state is not positive definite"),
     ],
 )
