@@ -7,7 +7,7 @@ from typing import Annotated, ClassVar, Literal
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from neurosru.errors import InputError
-from neurosru.profiles import MAX_NODES
+from neurosru.limits import MAX_NODES
 
 DEFAULT_NODES = 33
 Count = Annotated[int, Field(ge=2, le=MAX_NODES)]
