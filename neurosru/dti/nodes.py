@@ -1,6 +1,7 @@
-"""Cutting nodes from one scan's cross-sections. A ``span`` is where the first starts and the last ends."""
+"""Cutting nodes from one scan's cross-sections."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -16,43 +17,62 @@ _MIN_MASS_SHARE = 0.01
 _ROUNDING = 1e-6
 
 
-def window_share(sections: Sequence[Sections], spans: np.ndarray, nodes: int) -> float:
-    """A node's thickness as a share of the span: never under a voxel's, and the same for all subjects."""
+@dataclass(frozen=True)
+class Nodes:
+    """``count`` nodes in even steps along one scan's cross-sections.
+
+    Attributes
+    ----------
+    span : (2,) ndarray
+        Where the first starts and the last ends.
+    window : float
+        A node's thickness as a share of the span.
+    """
+
+    sections: Sections
+    span: np.ndarray
+    count: int
+    window: float
+
+    @property
+    def bounds(self) -> np.ndarray:
+        return np.linspace(self.span[0], self.span[1], self.count + 1)
+
+    def logs(self) -> np.ndarray:
+        """The ``(nodes, 3, 3)`` weighted means of log tensors; NaN for a missing node."""
+        return from_components(self._means(self.sections.logs, self.sections.usable[:, None]))
+
+    def metrics(self) -> np.ndarray:
+        """The ``(nodes, metrics)`` weighted means of the scalar images; NaN where one is missing."""
+        return self._means(self.sections.metric_sums, self.sections.metric_weights)
+
+    def centres(self) -> np.ndarray:
+        """The ``(nodes, 3)`` centres of mass in world mm; a gap in the map is bridged."""
+        shares = self._shares()
+        mass = shares @ self.sections.mass
+        present = np.flatnonzero(mass > _ROUNDING * mass.max())
+        centres = shares[present] @ self.sections.centres / mass[present, None]
+        return np.stack([np.interp(np.arange(self.count), present, axis) for axis in centres.T], axis=1)
+
+    def _shares(self) -> np.ndarray:
+        """``(nodes, sections)``: how much of each section lies in each node."""
+        middles, (start, end) = (np.arange(self.count) + 0.5) / self.count, self.span
+        low, high = start + (end - start) * np.clip(
+            [middles - self.window / 2, middles + self.window / 2], 0, 1
+        )
+        edges = self.sections.edges
+        overlap = np.minimum(high[:, None], edges[1:]) - np.maximum(low[:, None], edges[:-1])
+        return overlap.clip(0) / np.diff(edges)
+
+    def _means(self, sums: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        shares = self._shares()
+        mass, weight = (shares @ self.sections.mass)[:, None], shares @ weights
+        sound = (weight >= MIN_USABLE_SHARE * mass) & (weight > _ROUNDING * mass.max())
+        return shares @ sums / np.where(sound & (mass > _MIN_MASS_SHARE * np.median(mass)), weight, np.nan)
+
+
+def even_nodes(sections: Sequence[Sections], spans: np.ndarray, count: int) -> list[Nodes]:
+    """For each scan. A node is never thinner than a voxel, and takes the same share of every scan's span."""
     voxels = np.array([each.thickness for each in sections]) / np.ptp(spans, axis=1)
-    return max(1 / nodes, float(np.median(voxels)))
-
-
-def node_logs(sections: Sections, span: np.ndarray, nodes: int, window: float) -> np.ndarray:
-    """The ``(nodes, 3, 3)`` weighted means of log tensors; NaN for a missing node."""
-    shares = _shares(sections, span, nodes, window)
-    return from_components(_means(shares, sections, sections.logs, sections.usable[:, None]))
-
-
-def node_metrics(sections: Sections, span: np.ndarray, nodes: int, window: float) -> np.ndarray:
-    """The ``(nodes, metrics)`` weighted means of the scalar images; NaN where one is missing."""
-    shares = _shares(sections, span, nodes, window)
-    return _means(shares, sections, sections.metric_sums, sections.metric_weights)
-
-
-def node_centres(sections: Sections, span: np.ndarray, nodes: int, window: float) -> np.ndarray:
-    """The ``(nodes, 3)`` centres of mass in world mm; a gap in the map is bridged."""
-    shares = _shares(sections, span, nodes, window)
-    mass = shares @ sections.mass
-    present = np.flatnonzero(mass > _ROUNDING * mass.max())
-    centres = shares[present] @ sections.centres / mass[present, None]
-    return np.stack([np.interp(np.arange(nodes), present, axis) for axis in centres.T], axis=1)
-
-
-def _shares(sections: Sections, span: np.ndarray, nodes: int, window: float) -> np.ndarray:
-    """``(nodes, sections)``: how much of each section lies in each node."""
-    middles = (np.arange(nodes) + 0.5) / nodes
-    bounds = span[0] + (span[1] - span[0]) * np.clip([middles - window / 2, middles + window / 2], 0, 1)
-    edges = sections.edges
-    overlap = np.minimum(bounds[1, :, None], edges[1:]) - np.maximum(bounds[0, :, None], edges[:-1])
-    return overlap.clip(0) / np.diff(edges)
-
-
-def _means(shares: np.ndarray, sections: Sections, sums: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    mass, weight = (shares @ sections.mass)[:, None], shares @ weights
-    sound = (weight >= MIN_USABLE_SHARE * mass) & (weight > _ROUNDING * mass.max())
-    return shares @ sums / np.where(sound & (mass > _MIN_MASS_SHARE * np.median(mass)), weight, np.nan)
+    window = max(1 / count, float(np.median(voxels)))
+    return [Nodes(each, span, count, window) for each, span in zip(sections, spans, strict=True)]

@@ -6,7 +6,7 @@ import numpy as np
 
 from neurosru.dti.axis import TractAxis
 from neurosru.dti.head import Head
-from neurosru.dti.nodes import node_logs, window_share
+from neurosru.dti.nodes import even_nodes
 from neurosru.dti.registration import Match
 from neurosru.dti.sections import Sections
 from neurosru.geometry.gaps import shared_span
@@ -118,10 +118,7 @@ def _between_ends(sections: Sequence[Sections], landmarks: np.ndarray, scales: n
 def _disagreement(sections: Sequence[Sections], origins: np.ndarray, scales: np.ndarray) -> float:
     """The variance of log eigenvalues between subjects, raised for nodes that are left empty."""
     spans = common_spans(sections, [Match(*pair) for pair in zip(origins, scales, strict=True)])
-    window = window_share(sections, spans, _COMPARED_NODES)
-    logs = np.array(
-        [node_logs(each, span, _COMPARED_NODES, window) for each, span in zip(sections, spans, strict=True)]
-    )
+    logs = np.array([each.logs() for each in even_nodes(sections, spans, _COMPARED_NODES)])
     present = np.isfinite(logs[..., :1, 0])
     values, counts = np.linalg.eigvalsh(np.nan_to_num(logs)), present.sum(axis=0)
     degrees = (counts - 1).clip(0).sum()

@@ -16,6 +16,7 @@ from neurosru.dti.axis import TractAxis, TractShape
 from neurosru.dti.sampling import Sampling, overlaps
 from neurosru.dti.sections import Sections, sum_sections
 from neurosru.dti.tissue import Tissue
+from neurosru.geometry.batched import eigenvalues
 from neurosru.geometry.tensors import from_components
 from neurosru.images.grid import Grid
 from neurosru.images.transforms.pointmaps import PointMap, with_jacobians
@@ -132,11 +133,11 @@ def lay_tube(
 
 def fill_tube(laid: TubeVoxels, tissue: Tissue, sections: Sections) -> Tube:
     """``sections`` are the map's, and tell how diffusive the tract is."""
-    sizes = np.log(np.exp(np.linalg.eigvalsh(from_components(tissue.logs))).mean(axis=1))
+    sizes = np.log(np.exp(eigenvalues(from_components(tissue.logs))).mean(axis=1))
     measured = sections.usable > 0
     share = np.ones(len(sizes))
     if measured.any():
-        means = np.linalg.eigvalsh(from_components(sections.logs[measured] / sections.usable[measured, None]))
+        means = eigenvalues(from_components(sections.logs[measured] / sections.usable[measured, None]))
         typical = np.log(np.median(np.exp(means).mean(axis=1)))
         fluid = (np.exp(sizes - typical) / _FLUID_RATIO) ** _FLUID_STEEPNESS
         share = np.where(tissue.usable, 1 / (1 + fluid), 1)

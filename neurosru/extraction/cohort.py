@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from copy import deepcopy
 from dataclasses import dataclass, replace
-from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
 
@@ -22,14 +21,15 @@ from neurosru.extraction.survey import TractSurvey, survey_tracts
 from neurosru.extraction.tasks import Runner
 from neurosru.geometry.tensors import MEASURES
 from neurosru.parallel import Executor
-from neurosru.profiles import Measure, Profiles, Provenance
+from neurosru.profiles import Profiles, Provenance, describe_measures
 from neurosru.tables.subjects import read_subjects
+from neurosru.version import versions
 
 
 def extract(
-    manifest: str | PathLike[str] | pd.DataFrame,
-    tracts: Mapping[str, str | PathLike[str]],
-    metrics: Mapping[str, str | PathLike[str]] | None = None,
+    manifest: str | Path | pd.DataFrame,
+    tracts: Mapping[str, str | Path],
+    metrics: Mapping[str, str | Path] | None = None,
     *,
     n_jobs: int = 1,
     **options: Any,
@@ -70,7 +70,7 @@ def extract(
     (24, 20)
     """
     inputs = Inputs.from_keywords(tract=tracts, metric=metrics or {}, **options)
-    subjects = read_subjects(manifest if isinstance(manifest, pd.DataFrame) else Path(fspath(manifest)))
+    subjects = read_subjects(manifest)
     return extract_cohort(open_cohort(subjects, inputs), Executor(n_jobs))
 
 
@@ -84,17 +84,19 @@ def extract_cohort(cohort: Cohort, executor: Executor) -> Profiles:
         raise InputError(*cohort.problems)
     kept = {name: each for name, each in stages.nodes.items() if each.tract.subjects}
     anatomy, background = draw_anatomy(cohort, stages.surveys, kept, runner)
+    fitted = any(files.scan.scheme for files in cohort.scans.values())
     provenance = Provenance(
         methods=describe(cohort, stages.surveys, stages.measurements, kept),
         inputs={str(path): runner.hash(path) for path in _input_paths(cohort)},
         settings=cohort.inputs.model_dump(mode="json"),
+        versions=versions("nibabel", "dipy") if fitted else versions("nibabel"),
     )
-    table = cohort.subjects.table
+    table, metrics = cohort.subjects.table, metric_names(cohort.inputs)
     return Profiles(
         tracts={name: replace(each.tract, anatomy=anatomy[name]) for name, each in kept.items()},
         qc=stages.qc,
         notes=tuple(cohort.notes),
-        measures=tuple(Measure(name) for name in (*MEASURES, *metric_names(cohort.inputs))),
+        measures=describe_measures([*MEASURES, *metrics], metrics),
         scans=table.reindex(columns=["subject", "session"], fill_value=""),
         background=background,
         provenance=provenance,
@@ -144,7 +146,7 @@ def _run_stages(cohort: Cohort, runner: Runner) -> _Stages:
 
 
 def _input_paths(cohort: Cohort) -> list[Path]:
-    paths = [cohort.subjects.path]
+    paths = [cohort.subjects.path.absolute()] if cohort.subjects.path else []
     for files in cohort.scans.values():
         paths += scan_paths(files)
         paths += [each.file.path for each in files.tracts.values() if each.file.waytotal != 0]

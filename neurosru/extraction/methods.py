@@ -1,13 +1,15 @@
-"""The sentences of the report's methods that say how the sequences were made."""
+"""The sentences of the report's methods that say how the profiles were made."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 
 from neurosru.extraction.measuring import Measurements
+from neurosru.extraction.metrics import metric_names
 from neurosru.extraction.nodes import TractNodes
 from neurosru.extraction.options import Inputs
 from neurosru.extraction.preflight import Cohort
 from neurosru.extraction.survey import TractSurvey
-from neurosru.text import listing
+from neurosru.text import listing, series
 
 _WRITERS = {"fsl": "FSL dtifit", "mrtrix": "MRtrix", "ants": "ANTs", "dipy": "DIPY"}
 
@@ -16,43 +18,62 @@ def describe(
     cohort: Cohort, surveys: dict[str, TractSurvey], measurements: Measurements, nodes: dict[str, TractNodes]
 ) -> tuple[str, ...]:
     """``surveys`` and ``nodes`` are by tract."""
-    jobs, inputs = cohort.scans, cohort.inputs
-    sentences = []
-    if shells := sorted({job.scan.scheme.description for job in jobs.values() if job.scan.scheme}):
-        sentences.append(
-            "Diffusion tensors were fitted in the tracts' voxels by weighted least squares (DIPY; "
-            "Garyfallidis et al., 2014), from the "
-            f"unweighted volumes and {' or '.join(shells)}, "
-            "and expressed in world RAS+ axes."
-        )
-    if writers := sorted(
-        {_WRITERS[each.source] for each in measurements.scans.values() if each.source != "dwi"}
-    ):
-        axes = "axes" if inputs.bvec_convention == "auto" else f"{inputs.bvec_convention} axes"
-        sentences.append(
-            f"Fitted tensors were read in the component order of {' and '.join(writers)}, and turned from "
-            f"their {axes} into world RAS+ axes."
-        )
-    if kinds := {job.scan.transform.kind for job in jobs.values() if job.scan.transform}:
-        sentences.append(
-            "Tensors were turned into the template's frame by preservation of principal direction, through "
-            f"each subject's registration ({listing(sorted(kinds))})."
-        )
-    if any(each.in_template for job in jobs.values() for each in job.tracts.values()):
-        sentences.append("Tracts in the template were carried into each subject by the same registration.")
     tracts = defaultdict(list)
-    for name, each in nodes.items():
-        tracts[_ordering(surveys[name], each, inputs)].append(name)
-    sentences += [f"{listing(names, len(names))}: {text}" for text, names in tracts.items()]
-    sentences.append(
-        "A node's tensor is the log-Euclidean mean of its voxels, weighted by their share of the tract. "
-        "Thin ends were cut off, and voxels outside the brain, without signal or not positive definite were "
-        "left out."
-    )
+    for name in nodes:
+        tracts[_ordering(surveys[name], cohort.inputs.nodes_of(name), cohort.inputs)].append(name)
+    sentences = [
+        *_tensors(cohort, measurements),
+        *(f"{listing(names, len(names))}: {text}" for text, names in tracts.items()),
+        *_weights({name: surveys[name] for name in nodes}),
+        "A node's tensor is the weighted log-Euclidean mean of its voxels, and FA, MD, AD and RD are that "
+        "tensor's. Thin ends were cut off, and voxels outside the brain, without signal or not positive "
+        "definite were left out.",
+    ]
+    if metrics := metric_names(cohort.inputs):
+        sentences.append(
+            f"The images of {series(metrics)} were averaged over the same voxels with the same weights."
+        )
     return tuple(sentences)
 
 
-def _ordering(survey: TractSurvey, nodes: TractNodes, inputs: Inputs) -> str:
+def _tensors(cohort: Cohort, measurements: Measurements) -> Iterator[str]:
+    scans, convention = [files.scan for files in cohort.scans.values()], cohort.inputs.bvec_convention
+    if shells := sorted({scan.scheme.description for scan in scans if scan.scheme}):
+        yield (
+            "Diffusion tensors were fitted by weighted least squares (DIPY; Garyfallidis et al., 2014), from "
+            f"the unweighted volumes and {' or '.join(shells)}, and expressed in world RAS+ axes."
+        )
+    sources = {each.source for each in measurements.scans.values()} - {"dwi"}
+    if writers := sorted(_WRITERS[source] for source in sources):
+        axes = "axes" if convention == "auto" else f"{convention} axes"
+        yield (
+            f"Fitted tensors were read in the component order of {series(writers)}, and turned from "
+            f"their {axes} into world RAS+ axes."
+        )
+    if kinds := {scan.transform.kind for scan in scans if scan.transform}:
+        yield (
+            "Tensors were turned into the template's frame by preservation of principal direction, through "
+            f"each subject's registration ({listing(sorted(kinds))})."
+        )
+    if any(each.in_template for files in cohort.scans.values() for each in files.tracts.values()):
+        yield "Tracts in the template were carried into each subject by the same registration."
+
+
+def _weights(surveys: dict[str, TractSurvey]) -> Iterator[str]:
+    widths = [f"{each.kernel.width:.2g} mm for {name}" for name, each in surveys.items() if each.kernel]
+    if widths:
+        yield (
+            "Each subject's own tract gave a centreline. The axial and radial diffusivity around it were "
+            "registered to the cohort's mean, with an offset and a scale along the tract and a smooth shift "
+            "across it, and the nodes cover the span that the subjects' tracts then shared. Voxels were "
+            f"weighted by one Gaussian kernel about the registered line (SD {series(widths)}), and fluid was "
+            "weighted down. No step used a group label."
+        )
+    if shared := [name for name, each in surveys.items() if each.shared]:
+        yield f"One file gave {series(shared)} for all subjects, and weighted each voxel by its own value."
+
+
+def _ordering(survey: TractSurvey, count: int, inputs: Inputs) -> str:
     axis = next(iter(survey.scans.values())).axis
     source = "streamlines" if set(survey.kinds.values()) == {"streamlines"} else "map"
     if source == "map" and inputs.threshold is not None:
@@ -60,6 +81,6 @@ def _ordering(survey: TractSurvey, nodes: TractNodes, inputs: Inputs) -> str:
     across = "long axis" if axis.line is None else "centreline"
     first, last = axis.ends
     return (
-        f"{len(nodes.tract.nodes)} nodes were cut from the tract's {source} in equal steps along its "
+        f"{count} nodes were cut from the tract's {source} in equal steps along its "
         f"{across}, from the {first} to the {last} end."
     )

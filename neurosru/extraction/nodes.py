@@ -5,16 +5,20 @@ from dataclasses import asdict, dataclass, field, replace
 import numpy as np
 import pandas as pd
 
-from neurosru.dti.nodes import node_centres, node_logs, node_metrics, window_share
+from neurosru.dti.measurement import TractMeasurement
 from neurosru.extraction.measuring import Measurements
 from neurosru.extraction.metrics import metric_names
-from neurosru.extraction.placement import place_nodes
+from neurosru.extraction.placement import Placement, place_nodes
 from neurosru.extraction.preflight import Cohort
+from neurosru.extraction.problems import ProblemLog
 from neurosru.extraction.survey import TractSurvey
-from neurosru.geometry.gaps import fill_gaps, gap_fault
 from neurosru.geometry.spd import expm
-from neurosru.geometry.tensors import MEASURES, scalar_measures
+from neurosru.geometry.tensors import named_measures
 from neurosru.profiles import Tract
+from neurosru.tables.completion import complete
+
+_NOTED_SHARE = 0.95
+"""Maps that are all whole still end a voxel apart, which costs a tract up to a twentieth."""
 
 
 @dataclass(frozen=True)
@@ -52,54 +56,72 @@ class _QcRow:
 
 
 def cut_nodes(tract: str, cohort: Cohort, survey: TractSurvey, measurements: Measurements) -> TractNodes:
-    """A span that is much shorter than the tract is noted in the cohort's log."""
-    nodes, measured = cohort.inputs.nodes_of(tract), measurements.tracts[tract]
+    """A span that is shorter than the tract is noted in the cohort's log."""
+    count, measured = cohort.inputs.nodes_of(tract), measurements.tracts[tract]
     acquisition = measurements.acquisition
     if not survey.shared:
         acquisition = acquisition.assign(map_kind=pd.Series(survey.kinds, dtype=object))
     rows = {name: _QcRow(name, tract, reason=survey.empty.get(name, "not read")) for name in cohort.scans}
-    if not measured:
-        return TractNodes(Tract((), np.empty((0, nodes, 3, 3)), np.arange(nodes)), _table(rows, acquisition))
-    placements = place_nodes(survey, measured)
-    sections = [each.sections for each in placements.values()]
-    spans = np.array([each.span for each in placements.values()])
-    window = window_share(sections, spans, nodes)
-    tensors, metrics, bounds, centres = [], [], {}, {}
-    for (name, each), span in zip(measured.items(), spans, strict=True):
-        logs = node_logs(placements[name].sections, span, nodes, window)
-        missing = np.isnan(logs[:, 0, 0])
-        sequence = expm(np.nan_to_num(logs))
-        fault = placements[name].fault or gap_fault(missing)
-        rows[name] = replace(
-            rows[name],
-            included=not fault,
-            reason=fault,
-            nodes_filled=0 if fault else int(missing.sum()),
-            voxels_used=each.voxels_used,
-            voxels_dropped=each.voxels_dropped,
-            angle_deg=round(each.agreement.angle, 1),
-            share_outside=round(each.outside, 3),
-            length_mm=round(float(np.ptp(span)), 1),
+    placements = place_nodes(survey, measured, count) if measured else {}
+    for name, each in placements.items():
+        rows[name] = _measured_row(rows[name], measured[name], each)
+    placements = {name: each for name, each in placements.items() if not each.fault}
+    if not placements:
+        return TractNodes(Tract((), None, np.arange(count)), _table(rows, acquisition))
+    _note_span(tract, list(placements.values()), cohort.log)
+
+    whole = replace(
+        _profiles(placements, metric_names(cohort.inputs)),
+        acquisition=acquisition.loc[list(placements)].reset_index(drop=True),
+        snapshots=np.array([measured[name].snapshot for name in placements]),
+    )
+    completed = complete(whole, (), tensors=True, name=tract)
+    for note in completed.notes:
+        cohort.log.note(note)
+    for name, reason, filled in zip(placements, completed.reasons, completed.filled, strict=True):
+        rows[name] = replace(rows[name], included=not reason, reason=reason, nodes_filled=int(filled))
+    kept, tensors = whole.subset(completed.rows, completed.tract.nodes), completed.tract.tensors
+    assert tensors is not None
+    cuts = {name: placements[name].nodes for name in kept.subjects}
+    return TractNodes(
+        replace(kept, tensors=tensors, values=named_measures(tensors) | kept.values),
+        _table(rows, acquisition),
+        bounds={name: each.bounds[kept.nodes[0] : kept.nodes[-1] + 2] for name, each in cuts.items()},
+        centres={name: each.centres()[kept.nodes] for name, each in cuts.items()},
+    )
+
+
+def _profiles(placements: dict[str, Placement], metrics: list[str]) -> Tract:
+    """The tensors and the metrics, with NaN at missing nodes."""
+    logs = np.array([each.nodes.logs() for each in placements.values()])
+    tensors = np.where(np.isnan(logs), np.nan, expm(np.nan_to_num(logs)))
+    values = np.array([each.nodes.metrics() for each in placements.values()])
+    by_metric = {metric: values[..., k] for k, metric in enumerate(metrics)}
+    return Tract(tuple(placements), tensors, np.arange(logs.shape[1]), by_metric)
+
+
+def _measured_row(row: _QcRow, measured: TractMeasurement, placement: Placement) -> _QcRow:
+    return replace(
+        row,
+        reason=placement.fault,
+        voxels_used=measured.voxels_used,
+        voxels_dropped=measured.voxels_dropped,
+        angle_deg=round(measured.agreement.angle, 1),
+        share_outside=round(measured.outside, 3),
+        length_mm=round(float(np.ptp(placement.nodes.span)), 1),
+    )
+
+
+def _note_span(tract: str, placements: list[Placement], log: ProblemLog) -> None:
+    # The longer tracts show what is lost, even where half of the cohort stops short.
+    share = np.quantile(
+        [np.ptp(each.nodes.span) / np.ptp(each.nodes.sections.edges) for each in placements], 0.25
+    )
+    if share < _NOTED_SHARE:
+        log.note(
+            f"The nodes of {tract} span {share:.0%} of its length: it was shortened to the part that the "
+            "subjects' maps and images have in common."
         )
-        if not fault:
-            tensors.append(fill_gaps(sequence, missing))
-            metrics.append(node_metrics(placements[name].sections, span, nodes, window))
-            bounds[name] = np.linspace(span[0], span[1], nodes + 1)
-            centres[name] = node_centres(placements[name].sections, span, nodes, window)
-    share = np.median(np.ptp(spans, axis=1) / [np.ptp(each.edges) for each in sections])
-    if share < 0.9:
-        cohort.log.note(
-            f"The nodes of {tract} span {share:.0%} of its typical length: the part that the subjects' maps "
-            "and images have in common."
-        )
-    stacked = np.reshape(tensors, (-1, nodes, 3, 3))
-    values = dict(zip(MEASURES, np.moveaxis(scalar_measures(stacked), -1, 0), strict=True))
-    if metrics:
-        values |= zip(metric_names(cohort.inputs), np.moveaxis(metrics, -1, 0), strict=False)
-    included = acquisition.loc[list(bounds)].reset_index(drop=True)
-    snapshots = np.array([measured[name].snapshot for name in bounds])
-    profiles = Tract(tuple(bounds), stacked, np.arange(nodes), values, included, snapshots=snapshots)
-    return TractNodes(profiles, _table(rows, acquisition), bounds, centres)
 
 
 def _table(rows: dict[str, _QcRow], acquisition: pd.DataFrame) -> pd.DataFrame:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from neurosru.dti.measurement import TractMeasurement
+from neurosru.dti.nodes import Nodes, even_nodes
 from neurosru.dti.registration import moved_coordinates, register
 from neurosru.dti.sections import Sections
 from neurosru.dti.span import common_spans, covered, first_guess, template_span
@@ -14,33 +15,34 @@ from neurosru.extraction.survey import TractSurvey
 
 @dataclass(frozen=True)
 class Placement:
-    """One scan's cross-sections, the ``span`` of them that its nodes cover, or the ``fault`` with them."""
+    """One scan's nodes, and the ``fault`` that keeps them from being used."""
 
-    sections: Sections
-    span: np.ndarray
+    nodes: Nodes
     fault: str = ""
 
 
-def place_nodes(survey: TractSurvey, measured: dict[str, TractMeasurement]) -> dict[str, Placement]:
+def place_nodes(
+    survey: TractSurvey, measured: dict[str, TractMeasurement], count: int
+) -> dict[str, Placement]:
     """By scan. A shared tract keeps its own weights; subjects' own tracts get the cohort's kernel."""
     sections = [each.sections for each in measured.values()]
     if survey.kernel is None:
-        span = template_span(sections)
-        return {name: Placement(each.sections, span) for name, each in measured.items()}
+        spans = np.tile(template_span(sections), (len(sections), 1))
+        return dict(zip(measured, map(Placement, even_nodes(sections, spans, count)), strict=True))
 
     width = survey.kernel.width
     tubes = [each.tube for each in measured.values() if each.tube]
     heads = [each.head for each in measured.values()] if survey.posed else None
     guesses = first_guess(sections, [survey.scans[name].axis for name in measured], heads)
     matches = register(tubes, guesses, width, float(np.median([np.ptp(each.edges) for each in sections])))
-    spans = common_spans(sections, matches)
+    weighted = [
+        kernel_sections(tube, moved_coordinates(tube, match, width), width * match.scale, own)
+        for tube, match, own in zip(tubes, matches, sections, strict=True)
+    ]
+    nodes = even_nodes(weighted, common_spans(sections, matches), count)
     return {
-        name: Placement(
-            kernel_sections(tube, moved_coordinates(tube, match, width), width * match.scale, own),
-            span,
-            _shortfall(own, span),
-        )
-        for name, own, tube, match, span in zip(measured, sections, tubes, matches, spans, strict=True)
+        name: Placement(each, _shortfall(own, each.span))
+        for name, own, each in zip(measured, sections, nodes, strict=True)
     }
 
 

@@ -14,6 +14,7 @@ from neurosru.extraction.problems import ProblemLog
 from neurosru.extraction.scan_files import Row, ScanFiles, open_row
 from neurosru.extraction.shells import Separators, check_shells, with_shells
 from neurosru.extraction.spaces import TractHeader, may_be_in_template
+from neurosru.limits import check_size
 from neurosru.tables.subjects import Subjects
 from neurosru.text import listing
 
@@ -55,7 +56,7 @@ def open_cohort(subjects: Subjects, inputs: Inputs, separators: Separators = Non
     jobs: dict[str, ScanFiles] = {}
     headers: dict[Path, TractHeader] = {}
     for name, cells in subjects.table.iterrows():
-        finder = Finder(subjects.path.parent, cells["subject"], cells.get("session", ""))
+        finder = Finder(subjects.folder, cells["subject"], cells.get("session", ""))
         row = Row(str(name), finder, cells.to_dict(), inputs, findings)
         if files := open_row(row, headers):
             jobs[row.name] = replace(files, metrics=open_metrics(row, files.scan))
@@ -63,7 +64,7 @@ def open_cohort(subjects: Subjects, inputs: Inputs, separators: Separators = Non
     if not inputs.shell and inputs.mixed_shells == "refuse":
         check_shells(jobs, [*subjects.table.index], separators, findings)
     if not inputs.tract:
-        findings.problem("No tract is given. Name each with --tract NAME=PATH.")
+        findings.problem("No tract is given. Name each with `tract`, as a name and a path.")
     for tract in inputs.tract:
         _check_spaces(tract, jobs, findings)
     _check_images(jobs, findings)
@@ -72,13 +73,16 @@ def open_cohort(subjects: Subjects, inputs: Inputs, separators: Separators = Non
 
 def _check_settings(subjects: Subjects, inputs: Inputs, findings: ProblemLog) -> None:
     if inputs.dwi and inputs.tensor:
-        findings.problem("Both --dwi and --tensor are given. Choose one.")
+        findings.problem("Both `dwi` and `tensor` are given. Choose one.")
     if not (inputs.dwi or inputs.tensor or {"dwi", "tensor"} & set(subjects.table.columns)):
         findings.problem(
-            f"{subjects.path} has no dwi or tensor column. Add one, or give a pattern such as "
-            "--dwi '{subject}/data.nii.gz'."
+            f"{subjects.name} has no dwi or tensor column. Add one, or give a pattern such as "
+            '`dwi="{subject}/data.nii.gz"`.'
         )
     check_metric_names(inputs, findings)
+    with findings.about():
+        nodes = max(map(inputs.nodes_of, inputs.tract), default=0)
+        check_size(len(subjects.table), len(inputs.tract), nodes)
     if len(inputs.tract) > MAX_TRACTS:
         findings.problem(f"{len(inputs.tract)} tracts are given; the limit is {MAX_TRACTS}. Give fewer.")
 
