@@ -17,6 +17,9 @@ from neurosru.tables.subjects import person_id
 _EVIDENCE = 10.0
 """The log-likelihood ratio from which two conventions are believed: odds of some 20,000 to one."""
 
+_EVIDENCE_AGAINST_ONE = 15.0
+"""That for one scan of a small cohort, which can ill spare it, and in which one outlier does no harm."""
+
 _SEPARATION = 2.2
 """The scans also stand so many standard deviations from zero. An even spread about zero gives 1.7."""
 
@@ -101,7 +104,8 @@ def _opposed_scans(odd: np.ndarray, independence: float) -> tuple[np.ndarray, np
     share = rarer.mean()
     entropy = -share * np.log(share) - (1 - share) * np.log(1 - share)
     evidence = scans * independence * (np.log(spread_of_one / spread_of_two) - entropy)
-    if evidence > _EVIDENCE and scores.mean() > _SEPARATION * spread_of_two:
+    needed = _EVIDENCE_AGAINST_ONE if rarer.sum() == 1 and share > _ISOLATED_SHARE else _EVIDENCE
+    if evidence > needed and scores.mean() > _SEPARATION * spread_of_two:
         # A scan that is merely far from everybody, as a noisy one is, stays far when it is flipped.
         misfit = np.linalg.norm(turned - others, axis=1)
         opposed[judged] = rarer

@@ -9,7 +9,7 @@ import pandas as pd
 
 from neurosru.errors import InputError
 from neurosru.limits import check_size
-from neurosru.tables.cells import label_key
+from neurosru.tables.cells import is_number, label_key
 from neurosru.tables.columns import Columns, is_tensor_related, measure_names
 from neurosru.tables.number_table import Table, not_a_number, parse_numbers
 from neurosru.tables.subjects import SESSION_HEADERS, SUBJECT_HEADERS, bare_id, find_column, scan_id
@@ -40,7 +40,7 @@ class LongTable:
     values : dict
         The numeric columns, by the names of their measures.
     ignored : list of str
-        The headers of the columns that hold text, or one number for a whole profile.
+        The headers of the columns that hold no measure.
     """
 
     given: Table
@@ -158,24 +158,18 @@ def _measures(table: Table, keys: dict[str, str], profile: np.ndarray) -> tuple[
     """The columns that hold measures, and the headers of the others. ``profile`` codes scan and tract."""
     some_row = np.empty(profile.max() + 1, int)
     some_row[profile] = np.arange(len(profile))
-    one_node = (some_row[profile] == np.arange(len(profile))).all()
-
-    def describes_profiles(cells: pd.Series) -> bool:
-        codes = pd.factorize(cells)[0]
-        return not one_node and bool((codes == codes[some_row[profile]]).all())
-
+    peers = some_row[profile]  # the same row for all rows of a profile
     values, ignored = {}, []
     headers = [header for header in table.cells.columns if header not in keys.values()]
     for header, name in measure_names(headers).items():
         cells = table.cells[header]
         numbers, stray = parse_numbers(cells)
-        known = np.count_nonzero(~np.isnan(numbers))
-        if not is_tensor_related(name) and (known <= stray.sum() or describes_profiles(cells)):
+        if not is_tensor_related(name) and _is_metadata(cells, numbers, stray, peers):
             ignored.append(header)
         elif stray.any():
             row = int(stray.argmax())
             raise not_a_number(table.where(row), _cell_name(table, keys, header, row), cells.iloc[row])
-        elif known:
+        elif not np.isnan(numbers).all():
             values[name] = numbers
     if not values:
         raise InputError(
@@ -183,3 +177,15 @@ def _measures(table: Table, keys: dict[str, str], profile: np.ndarray) -> tuple[
             f"it has {listing(table.cells.columns, 30)}. Add one."
         )
     return values, ignored
+
+
+def _is_metadata(cells: pd.Series, numbers: np.ndarray, stray: np.ndarray, peers: np.ndarray) -> bool:
+    """Whether a column holds words, row numbers, or one value for a whole profile, such as an age."""
+    known = np.count_nonzero(~np.isnan(numbers))
+    if known <= stray.sum() and not is_number(cell_text(cells.iloc[stray.argmax()])):
+        return True
+    codes, distinct = pd.factorize(cells)
+    if len(distinct) == len(cells):
+        return bool((numbers == np.rint(numbers)).all())
+    several_nodes = (peers != np.arange(len(peers))).any()
+    return bool(several_nodes and (codes == codes[peers]).all())

@@ -65,10 +65,10 @@ def _failure_codes(name: str, column: np.ndarray) -> np.ndarray:
         return column == 0
     suspects = np.isin(column, FAILURE_CODES)
     others = column[~suspects & np.isfinite(column)]
-    if not 0 < suspects.sum() < len(others):
+    if not suspects.any() or not len(others):
         return np.zeros(len(column), bool)
     low, middle, high = np.quantile(others, [0.01, 0.5, 0.99])
-    clear_of_zero = low > middle / 10 > 0
+    clear_of_zero = low > middle / 10 > 0 and suspects.sum() < len(others)
     return suspects & ((clear_of_zero & (column <= 0)) | (np.abs(column) > 30 * max(-low, high)))
 
 

@@ -54,9 +54,7 @@ def read_profiles(source: str | Path | pd.DataFrame, tracts: Sequence[str] | Non
     content = table_tensors(table)
     notes = [*content.notes, *cleaning_notes]
     if table.ignored:
-        notes.append(
-            f"Not read, as they hold no number that varies along a tract: {listing(table.ignored, 20)}."
-        )
+        notes.append(f"Not read, as they hold no measurement along a tract: {listing(table.ignored, 20)}.")
     found, reasons = _tracts(table, content)
     if not any(tract.subjects for tract in found.values()):
         raise InputError(
@@ -104,7 +102,7 @@ def _tracts(table: LongTable, content: TableTensors) -> tuple[dict[str, Tract], 
 def read_sequences(path: str | Path | pd.DataFrame, tracts: Sequence[str] | None = None) -> Profiles:
     """Read whole sequences of tensors, ready for `spdsru_test` and `cramer_test`.
 
-    This is `read_profiles` with the missing nodes dealt with, as in an analysis: short inner gaps are filled,
+    This is `read_profiles` with the missing tensors dealt with, as in an analysis: short inner gaps are filled,
     and a missing end shortens the tract or leaves its scan out, as ``notes`` and ``qc`` record.
 
     Examples
@@ -118,16 +116,16 @@ def read_sequences(path: str | Path | pd.DataFrame, tracts: Sequence[str] | None
             f"For tensors, a table needs the columns {' '.join(TENSOR)}, or ad and rd, or fa and md; this "
             f"one has {listing(measure.name for measure in profiles.measures)}. Read it with read_profiles."
         )
-    measures = tuple(measure for measure in profiles.measures if measure.name in MEASURES)
     whole, notes, qc = {}, list(profiles.notes), profiles.qc.copy()
     for name, tract in profiles.tracts.items():
-        completed = complete(tract, [measure.name for measure in measures], tensors=True, name=name)
-        whole[name] = completed.tract
+        completed = complete(tract, (), tensors=True, name=name)
+        kept = tract.subset(completed.rows, np.isin(tract.nodes, completed.tract.nodes))
+        whole[name] = replace(kept, tensors=completed.tract.tensors)
         notes += completed.notes
         rows = (qc["tract"] == name) & qc["included"]
         qc.loc[rows, "reason"], qc.loc[rows, "nodes_filled"] = completed.reasons, completed.filled
     qc["included"] = qc["reason"] == ""
-    return replace(profiles, tracts=whole, qc=qc, notes=tuple(notes), measures=measures)
+    return replace(profiles, tracts=whole, qc=qc, notes=tuple(notes))
 
 
 def profile_table(profiles: Profiles) -> pd.DataFrame:

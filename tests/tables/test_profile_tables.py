@@ -1,11 +1,14 @@
+import hashlib
+
 import numpy as np
 import pandas as pd
 import pytest
 
+from neurosru import limits
 from neurosru.errors import InputError
-from neurosru.tables import long_table
-from neurosru.tables import text_table as tables
-from neurosru.tables.profile_tables import read_sequences, write_sequences
+from neurosru.tables import number_table
+from neurosru.tables.profile_tables import profile_table, read_profiles, read_sequences
+from neurosru.tables.text_table import table_text
 
 SUBJECTS, TRACTS, NODES = ["007", "NA", "1e3"], ["=left", "Right CST"], 20
 ENTRIES = {"dxx": (0, 0), "dxy": (0, 1), "dxz": (0, 2), "dyy": (1, 1), "dyz": (1, 2), "dzz": (2, 2)}
@@ -38,9 +41,7 @@ def scalars(frame):
 
 
 @pytest.fixture
-def read(tmp_path, monkeypatch):
-    monkeypatch.setattr(tables, "CHUNK_ROWS", 50)
-
+def read(tmp_path):
     def read(frame, tracts=None, **style):
         frame.to_csv(tmp_path / "table.csv", **{"index": False} | style)
         return read_sequences(tmp_path / "table.csv", tracts)
@@ -51,6 +52,14 @@ def read(tmp_path, monkeypatch):
 def stacked(sequences):
     tracts = [sequences.tracts[name] for name in TRACTS]
     return np.array([[tract.tensors[tract.subjects.index(s)] for tract in tracts] for s in SUBJECTS])
+
+
+def column(profiles, measure):
+    return np.stack([profiles.tracts[name].values[measure] for name in TRACTS], axis=1).ravel()
+
+
+def defaults(profiles):
+    return [measure.name for measure in profiles.measures if measure.default]
 
 
 def diagonal(sequences):
@@ -77,11 +86,16 @@ def test_workbook(tmp_path, frame):
     np.testing.assert_allclose(stacked(read_sequences(tmp_path / "t.xlsx")), TENSORS, rtol=1e-14)
 
 
-def test_round_trip_is_exact(read, frame, tmp_path):
-    write_sequences(tmp_path / "tensors.tsv", read(frame.assign(node=frame["node"] + 1)))
-    assert (tmp_path / "tensors.tsv").read_text().split()[:9] == ["subject", "tract", "node", *COLUMNS]
-    again = read_sequences(tmp_path / "tensors.tsv")
+def test_round_trip_is_exact(frame, tmp_path):
+    odi = np.where(frame.index % 7, LOW * 700, 0)
+    text = table_text(profile_table(read_profiles(frame.assign(node=frame["node"] + 1, ODI=odi))))
+    assert text.split()[:10] == ["subject", "tract", "node", *COLUMNS, "odi"]
+    (tmp_path / "tensors.tsv").write_text(text)
+    again = read_profiles(tmp_path / "tensors.tsv")
     np.testing.assert_array_equal(stacked(again), TENSORS)
+    np.testing.assert_array_equal(column(again, "odi"), odi)
+    np.testing.assert_allclose(column(again, "fa"), fa(LOW, MIDDLE, HIGH))
+    assert defaults(again) == ["fa", "md", "ad", "rd", "odi"]
     assert again.tracts["=left"].nodes.tolist() == list(range(1, NODES + 1))
 
 
@@ -104,9 +118,10 @@ def test_short_gaps_are_filled_from_the_subjects_own_neighbours(read, frame):
     frame.loc[5, COLUMNS], frame.loc[0, "dxy"] = 0, np.nan
     sequences = read(frame.drop(index=6), na_rep="n/a")
     filled = sequences.tracts["=left"].tensors[0]
-    np.testing.assert_allclose(filled[4:8, 0, 0], [1e-3, 2e-3, 4e-3, 8e-3])
-    np.testing.assert_allclose(filled[0], TENSORS[0, 0, 1])
-    assert sequences.qc["nodes_filled"].tolist() == [3, 0, 0, 0, 0, 0]
+    np.testing.assert_allclose(filled[3:7, 0, 0], [1e-3, 2e-3, 4e-3, 8e-3])
+    np.testing.assert_array_equal(filled[0], TENSORS[0, 0, 1])
+    assert "=left was shortened to nodes 1 to 19" in sequences.notes[0]
+    assert sequences.qc["nodes_filled"].tolist() == [2, 0, 0, 0, 0, 0]
 
 
 def test_zeros_absent_tracts_and_long_gaps_exclude_from_that_tract_only(read, frame):
@@ -124,7 +139,7 @@ def test_zeros_absent_tracts_and_long_gaps_exclude_from_that_tract_only(read, fr
 
 
 @pytest.mark.parametrize(
-    ("column", "value", "cause"),
+    ("header", "value", "cause"),
     [
         ("dxy", 0.01, "line 65: subject NA, tract Right CST, node 3: .* not positive definite"),
         ("dxx", "inf", "line 65: .* not positive definite"),
@@ -135,9 +150,9 @@ def test_zeros_absent_tracts_and_long_gaps_exclude_from_that_tract_only(read, fr
         ("subject", "", "line 65: subject is empty"),
     ],
 )
-def test_a_bad_cell_is_named(read, frame, column, value, cause):
+def test_a_bad_cell_is_named(read, frame, header, value, cause):
     frame = frame.astype(object)
-    frame.loc[63, column] = value
+    frame.loc[63, header] = value
     with pytest.raises(InputError, match=cause):
         read(frame)
 
@@ -190,11 +205,125 @@ def test_tables_that_give_no_tensors(read, scalars):
         read(scalars.iloc[:, :5].assign(fa=scalars["fa"] * 100))
 
 
-@pytest.mark.parametrize("limit", ["MAX_BYTES", "MAX_ROWS"])
-def test_size_limits(read, frame, monkeypatch, limit):
-    monkeypatch.setattr(long_table, limit, 100)
+@pytest.mark.parametrize(
+    ("module", "limit", "size"),
+    [
+        (number_table, "MAX_ROWS", 120),
+        (limits, "MAX_ROWS", 120),
+        (limits, "MAX_SCANS", 3),
+        (limits, "MAX_NODES", 20),
+    ],
+)
+def test_size_limits(read, frame, monkeypatch, module, limit, size):
+    monkeypatch.setattr(module, limit, size)
+    read(frame)
+    monkeypatch.setattr(module, limit, size - 1)
     with pytest.raises(InputError, match="the limits are"):
         read(frame)
+
+
+def test_measures_are_the_tables_own(scalars, tmp_path):
+    table = scalars.assign(fa=scalars["fa"] + 0.05, odi=LOW * 500, site="Zürich", age=scalars.index // 40)
+    table["row"] = table.index
+    table[["md", "ad", "rd"]] *= 1000
+    table.to_csv(path := tmp_path / "nodes.csv")
+    for source in (path, table, table.set_index(["subjectID", "tractID", "nodeID"])):
+        profiles = read_profiles(source)
+        assert list(profiles.tracts["=left"].values) == ["fa", "md", "ad", "rd", "cl", "odi"]
+        assert defaults(profiles) == ["fa", "md", "ad", "rd"]
+        assert [measure.unit for measure in profiles.measures[:2]] == ["", "mm²/s"]
+        np.testing.assert_array_equal(column(profiles, "fa"), table["fa"])
+        np.testing.assert_allclose(column(profiles, "rd"), scalars["rd"], rtol=1e-15)
+        assert profiles.notes[-1].endswith("site, age, row.")
+        assert "rebuilt from AD, RD and linearity" in profiles.provenance.methods[0]
+    assert read_profiles(path).provenance.inputs == {str(path): hashlib.sha256(path.read_bytes()).hexdigest()}
+
+
+@pytest.mark.parametrize(
+    ("headers", "expected", "rebuilt"),
+    [
+        ({"FA": "fa"}, ["fa"], False),
+        ({"dti_fa": "fa", "dti_md": "md", "dki_fa": "cl"}, ["fa", "md"], True),
+        ({"ODI": "cl", "ficvf": "fa"}, ["odi", "ficvf"], False),
+        ({"odi": "cl", "MD (mm²/s)": "md"}, ["md"], False),
+    ],
+)
+def test_only_what_was_measured_is_tested(scalars, headers, expected, rebuilt):
+    profiles = read_profiles(
+        scalars.iloc[:, :3].assign(**{new: scalars[old] for new, old in headers.items()})
+    )
+    assert defaults(profiles) == expected and len(profiles.measures) == len(headers)
+    assert (profiles.tracts["=left"].tensors is not None) == rebuilt and not profiles.oriented
+
+
+def test_codes_for_failure_are_missing_and_true_zeros_are_not(scalars):
+    table = scalars.iloc[:, :5].assign(odi=scalars["cl"], fiso=np.maximum(LOW - 3e-4, 0) * 1000)
+    table.loc[1, ["fa", "md", "odi", "fiso"]] = table.loc[2, "odi"] = 0
+    table.loc[3, "fa"], table.loc[4, "md"], table.loc[5, "fiso"] = -1, np.inf, -999
+    profiles = read_profiles(table)
+    missing = {name: np.flatnonzero(np.isnan(column(profiles, name))).tolist() for name in table.columns[3:]}
+    assert missing == {"fa": [1, 3], "md": [1, 4], "odi": [1, 2], "fiso": [1, 5]}
+    assert "2 values of fa" in profiles.notes[-1]
+
+
+@pytest.mark.parametrize("name", ["rd", "dki_md"])
+def test_mixed_units_of_a_measured_diffusivity_are_refused(scalars, name):
+    table = scalars.iloc[:, :4].assign(
+        **{name: scalars["md"] * np.where(scalars["subjectID"] == "NA", 1e3, 1)}
+    )
+    with pytest.raises(InputError, match=r"for 007, 1e3; but .*\(µm²/ms\) for NA\."):
+        read_profiles(table)
+
+
+def test_sessions_name_scans_only_where_somebody_has_two(scalars):
+    table = scalars.assign(subjectID=1001.0 + scalars.index // 40, session=1)
+    assert read_profiles(table).scans.loc["1002"].tolist() == ["1002", "1"]
+    twice = read_profiles(pd.concat([table, table[:20].assign(session=2)]))
+    assert twice.scans.index.tolist() == ["1001_ses-1", "1001_ses-2", "1002_ses-1", "1003_ses-1"]
+    assert read_profiles(profile_table(twice)).scans.equals(twice.scans)
+
+
+def test_filler_lines_change_neither_values_nor_line_numbers(scalars, tmp_path):
+    header, *rows = scalars.to_csv(index=False).splitlines()
+    lines = ["Profiles, March", header, *rows[:40], "", "# second batch", header, *rows[40:], ",,,,,,,"]
+    (path := tmp_path / "t.csv").write_text("\n".join(lines))
+    np.testing.assert_array_equal(column(read_profiles(path), "md"), scalars["md"])
+    for damage, cause in [
+        ("x", "cl of subject NA is"),
+        (",1", "beyond the header"),
+        (',"', "quotation mark"),
+    ]:
+        path.write_text("\n".join([*lines[:50], lines[50] + damage, *lines[51:]]))
+        with pytest.raises(InputError, match=f"line 51: .*{cause}"):
+            read_profiles(path)
+
+
+def test_a_thousands_mark_is_no_decimal_comma(scalars):
+    table = scalars.iloc[:, :3].assign(t1=[f"{value:,.1f}" for value in HIGH * 7e5], fa="0,5")
+    np.testing.assert_allclose(column(read_profiles(table), "t1"), HIGH * 7e5, atol=0.05)
+    with pytest.raises(InputError, match="t1 of subject 007 is '1,"):
+        read_profiles(table.assign(t1=[f"{value:,.0f}" for value in HIGH * 7e5]))
+
+
+@pytest.mark.parametrize("padded", [False, True])
+def test_nodes_numbered_from_0_and_from_1_are_refused(scalars, padded):
+    table = scalars.assign(nodeID=scalars["nodeID"] + (scalars["subjectID"] == "NA"))
+    if padded:
+        table = table.set_index(["subjectID", "tractID", "nodeID"]).unstack().stack(future_stack=True)
+    with pytest.raises(InputError, match="tract =left: .* from 0 for 007, 1e3, but from 1 for NA"):
+        read_profiles(table)
+
+
+def test_fewer_nodes_over_the_whole_tract_are_no_missing_end():
+    def rows(subject, positions):
+        values = 0.5 + 0.1 * np.sin(7 * positions)
+        return pd.DataFrame({"subject": subject, "tract": "T", "node": range(len(values)), "fa": values})
+
+    whole = np.linspace(0, 1, 40)
+    cut = read_profiles(pd.concat([rows("a", whole), rows("b", whole[:30]), rows("c", whole[:30])]))
+    assert np.isnan(cut.tracts["T"].values["fa"]).sum(axis=1).tolist() == [0, 10, 10]
+    with pytest.raises(InputError, match="30 nodes for b, but 40 for a"):
+        read_profiles(pd.concat([rows("a", whole), rows("b", np.linspace(0, 1, 30))]))
 
 
 def test_real_als_table(data):
@@ -212,9 +341,12 @@ def test_real_als_table(data):
 @pytest.mark.parametrize("name", ["nodes.csv", "tracula_data/nodes.csv"])
 def test_real_tables_with_missing_nodes(data, name):
     path = data / "afq_browser_demo" / name
-    missing = pd.read_csv(path).rename(columns=str.lower).set_index(["subjectid", "tractid"])[["ad", "rd"]]
-    missing = missing["ad"].isna() | (missing["rd"] <= 0)
-    qc = read_sequences(path).qc.set_index(["subject", "tract"])
-    counts = missing.groupby(level=[0, 1]).sum()[qc.index].to_numpy()
-    assert (qc["nodes_filled"] == counts)[qc["included"]].all()
-    assert (counts[~qc["included"]] > 3).all() and not qc["included"].all()
+    table = (
+        pd.read_csv(path).rename(columns=str.lower).set_index(["subjectid", "tractid", "nodeid"]).sort_index()
+    )
+    missing = table["ad"].isna() | ~(table["rd"] > 0)
+    sequences = read_sequences(path)
+    for row in sequences.qc.itertuples():
+        count = missing[row.subject, row.tract][sequences.tracts[row.tract].nodes].sum()
+        assert row.nodes_filled == count if row.included else count > 3
+    assert not sequences.qc["included"].all() or sequences.qc["nodes_filled"].any()

@@ -4,9 +4,8 @@ import pandas as pd
 import pytest
 
 from neurosru.errors import InputError
-from neurosru.tables import text_table as tables
 from neurosru.tables.cells import column_numbers
-from neurosru.tables.text_table import read_table, write_table
+from neurosru.tables.text_table import read_table, table_text
 
 KEYS = ["subject"]
 CLEAN = {"subject": ["007", "NA", "1e3"], "site": ["Zürich", "St Louis", "n/a"]}
@@ -38,8 +37,7 @@ def test_one_column_is_not_split_and_rows_know_their_line(tmp_path):
     assert read(tmp_path, "Subject \nrat a\n\nrat b\n").to_dict() == {"Subject": {2: "rat a", 4: "rat b"}}
 
 
-def test_line_numbers_hold_across_chunks_and_line_breaks(tmp_path, monkeypatch):
-    monkeypatch.setattr(tables, "CHUNK_ROWS", 2)
+def test_line_numbers_hold_across_line_breaks(tmp_path):
     table = read(tmp_path, 'title\nsubject,note\na,"x\ny"\nb\nc,z\nd,\n')
     assert table["note"].to_dict() == {3: "x\ny", 5: "", 6: "z", 7: ""}
 
@@ -114,7 +112,7 @@ def test_numbers_take_their_columns_decimal_mark(cells, expected):
 def test_labels_survive_and_are_no_formulas(tmp_path):
     labels = ["=1+1", "+x", "-x", "@x", "'=x", "'x", "a\tb", "a\nb", "a\rb", '"a" b', "#1", "007", "<b>é</b>"]
     path = tmp_path / "t.tsv"
-    write_table(path, pd.DataFrame({"=label": labels, "n": -1}))
+    path.write_bytes(table_text(pd.DataFrame({"=label": labels, "n": -1})).encode())
     assert read_table(path).to_dict("list") == {"=label": labels, "n": ["-1"] * len(labels)}
     outside = pd.read_csv(path, sep="\t", dtype=str)
     assert len(outside) == len(labels)
@@ -123,7 +121,22 @@ def test_labels_survive_and_are_no_formulas(tmp_path):
 
 def test_values_are_written_exactly(tmp_path):
     frame = pd.DataFrame({"x": [0.1 + 0.2, np.nan], "ok": [True, False], "n": pd.array([3, None], "Int64")})
-    write_table(tmp_path / "t.tsv", frame)
-    assert (tmp_path / "t.tsv").read_text() == "x\tok\tn\n0.30000000000000004\ttrue\t3\nn/a\tfalse\tn/a\n"
-    write_table(tmp_path / "t.tsv", frame[:0])
-    assert read_table(tmp_path / "t.tsv").to_dict("list") == {"x": [], "ok": [], "n": []}
+    assert table_text(frame) == "x\tok\tn\n0.30000000000000004\ttrue\t3\nn/a\tfalse\tn/a\n"
+    assert read(tmp_path, "subject\t" + table_text(frame[:0])).to_dict("list") == dict.fromkeys(
+        [*KEYS, *frame], []
+    )
+
+
+def test_a_data_frame_reads_as_its_file_would():
+    frame = pd.DataFrame(
+        {"Subject": [" 007", "NA"], "age": [61.0, np.nan], 3: [0.5, 2], "Unnamed: 0": [0, 1]}
+    )
+    expected = {"Subject": ["007", "NA"], "age": ["61", ""], "3": ["0.5", "2"]}
+    assert (
+        read_table(frame).to_dict("list")
+        == read_table(frame.set_index("Subject")).to_dict("list")
+        == expected
+    )
+    assert list(frame.columns) == ["Subject", "age", 3, "Unnamed: 0"]
+    with pytest.raises(InputError, match="columns 2 and 3 are both named"):
+        read_table(frame.rename(columns={3: "AGE"}))
