@@ -1,20 +1,109 @@
-"""Folders written by each released format version still open. Never regenerate them."""
+"""Folders written by each released format version still open. Never regenerate them.
+
+``1`` and ``2`` are from `test`. ``1-run`` is from version 0.1.0's `run --export`, and ``1-extract`` from its
+`extract` over that, which left a figure behind.
+"""
 
 import shutil
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 
-from neurosru import SPDSRU, read_results, read_sequences
+from neurosru import SPDSRU, read_profiles, read_results, read_sequences, save_profiles
+from neurosru.report.findings import findings
+from neurosru.results.ledger import LEDGER, hashes, read_ledger
+from neurosru.tables.text_table import EXACT_FLOATS
 from neurosru.version import FORMAT_VERSION
 
+STORED = Path(__file__).parent / "stored"
 
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
-def test_a_stored_folder_opens_whole(version, cli, tmp_path):
-    folder = shutil.copytree(Path(__file__).parent / "stored" / str(version), tmp_path / "stored")
+
+def copy(name, tmp_path):
+    return shutil.copytree(STORED / name, tmp_path / "stored")
+
+
+def names(folder):
+    files = (path for path in folder.rglob("*") if path.is_file() and ".neurosru" not in path.parts)
+    return {path.relative_to(folder).as_posix() for path in files}
+
+
+def subjects_of_the_run(tmp_path):
+    table = pd.read_csv(STORED / "1-run" / "qc.tsv", sep="\t")[["subject", "group"]]
+    table.to_csv(tmp_path / "subjects.csv", index=False)
+    return tmp_path / "subjects.csv"
+
+
+@pytest.mark.parametrize("name", ["1-run", *map(str, range(1, FORMAT_VERSION + 1))])
+def test_a_stored_folder_opens_whole_and_redraws(name, cli, tmp_path):
+    folder = copy(name, tmp_path)
     results = read_results(folder)
     assert results.results.set_index("test").loc["spdsru", "p"] == 2 / 70
+    assert (
+        results.run["groups"] == ["patient", "control"] and results.run["settings"]["permutations"] == 10_000
+    )
+    for table in ("results", "parts", "nodes", "training"):
+        written = pd.read_csv(folder / f"{table}.tsv", sep="\t", **EXACT_FLOATS)
+        numbers = written.select_dtypes("number").dropna(axis=1)
+        np.testing.assert_array_equal(getattr(results, table)[numbers.columns], numbers)
     assert read_sequences(folder / "tensors.tsv").tracts["LM1"].tensors.shape == (8, 4, 3, 3)
     assert len(SPDSRU.load(folder / results.run["models"]["LM1"] / "group_a.npz").layers) == 3
     cli("report", folder)
-    assert "Mean tensors differ" in (folder / "report.html").read_text("utf-8")
+    assert findings(results)[0] in (folder / "report.html").read_text("utf-8")
+    assert "differ" in findings(results)[0]
+
+
+def test_format_1_is_saved_as_format_2_with_nothing_lost(tmp_path):
+    old = read_results(STORED / "1-run")
+    new = read_results(old.save(tmp_path, report=False))
+    with np.load(STORED / "1-run" / "arrays.npz") as arrays:
+        np.testing.assert_array_equal(
+            new.nodes.query("measure == 'rd'")[["x", "y", "z"]], arrays["centres_0"]
+        )
+        np.testing.assert_array_equal(new.tracts["LM1"].nulls["cramer"], arrays["null_cramer_0"])
+        np.testing.assert_array_equal(new.background.voxels, arrays["background"])
+    assert new.run == old.run and new.qc.equals(old.qc) and new.nodes.equals(old.nodes)
+
+
+@pytest.mark.parametrize("name", ["1-run", "1-extract"])
+def test_a_folder_of_format_1_is_rerun_in_place(name, cli, tmp_path):
+    folder = copy(name, tmp_path)
+    mine = {"export/01-LM1/palm_dat_tstat.csv", "export/2024-03/clinical.csv", "figures/poster.svg"}
+    for each in mine:
+        (folder / each).parent.mkdir(parents=True, exist_ok=True)
+        (folder / each).write_text("1,2\n")
+    subjects = subjects_of_the_run(tmp_path)
+    cli("baseline", folder / "tensors.tsv", "--subjects", subjects, "--out", folder, "--jobs", 1)
+    ledger = read_ledger(folder)
+    assert names(folder) == {LEDGER, *hashes(ledger), *mine}
+    assert not any(each.startswith(("models", "export", "figures/training")) for each in hashes(ledger))
+    results = read_results(folder)
+    assert results.tracts["LM1"].anatomy is not None and (results.qc["voxels_used"] > 0).all()
+    assert (folder / "tensors.tsv").read_bytes() == (STORED / name / "tensors.tsv").read_bytes()
+
+
+def test_an_extraction_of_format_1_is_replaced_whole(tmp_path):
+    folder = copy("1-run", tmp_path)
+    save_profiles(read_profiles(STORED / "1-extract"), folder)
+    extraction = {f"extraction/{name}" for name in ("record.json", "qc.tsv", "profiles.npz")}
+    assert names(folder) == {LEDGER, "tensors.tsv", "qc.tsv", "run.json", *extraction}
+    assert read_profiles(folder).tracts["LM1"].anatomy.centres.shape == (5, 3)
+
+
+@pytest.mark.parametrize(
+    "name", ["results.tsv", "figures/overview.svg", "report.html", "export/01-LM1/fa.csv"]
+)
+def test_what_the_user_changed_in_format_1_is_kept(name, cli, tmp_path):
+    folder = copy("1-run", tmp_path)
+    with (folder / name).open("a") as file:
+        file.write("a remark\n")
+    arguments = [folder / "tensors.tsv", "--subjects", subjects_of_the_run(tmp_path), "--export"]
+    assert name in cli("test", *arguments, "--out", folder, status=2).err
+
+
+@pytest.mark.parametrize("name", ["results.tsv", "nodes.tsv", "qc.tsv", "training.tsv", "arrays.npz"])
+def test_a_cut_file_of_format_1_is_named(name, cli, tmp_path):
+    path = copy("1", tmp_path) / name
+    path.write_bytes(b"".join(path.read_bytes().splitlines(keepends=True)[:-1]))
+    assert str(path) in cli("report", path.parent, status=2).err

@@ -57,11 +57,11 @@ def read_profiles(source: str | os.PathLike | pd.DataFrame, tracts: Sequence[str
     if isinstance(source, pd.DataFrame):
         return profile_tables.read_profiles(source, tracts)
     path = Path(source).expanduser().absolute()
+    finish_interrupted(path if path.is_dir() else path.parent)
     if (path / _RECORD).is_file():
         path /= TENSORS
     if not (path.is_file() and (path.parent / _RECORD).is_file()):
         return profile_tables.read_profiles(path, tracts)
-    finish_interrupted(path.parent)
     record, digest = read_record(path.parent / _RECORD), file_hash(path)
     if record.get("tensors") != digest:
         profiles = profile_tables.read_profiles(path, tracts)

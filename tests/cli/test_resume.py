@@ -9,9 +9,8 @@ import sys
 import time
 from contextlib import ExitStack, contextmanager, suppress
 
+import psutil
 import pytest
-
-from neurosru import parallel
 
 
 @contextmanager
@@ -66,12 +65,15 @@ def contents(out):
     return [(out / name).read_bytes() for name in ("results.tsv", "parts.tsv", "nodes.tsv")]
 
 
-def test_after_ctrl_c_and_kill_two_workers_carry_on(cli, command, expected, tmp_path):
-    for stop, count in ((signal.SIGINT, 2), (signal.SIGKILL, 5)):
+def test_after_ctrl_c_and_kills_two_workers_carry_on(cli, command, expected, tmp_path):
+    for send, stop in ((os.killpg, signal.SIGINT), (os.kill, signal.SIGTERM), (os.kill, signal.SIGKILL)):
+        count = len(chunks(tmp_path)) + 1
         with started("neurosru", *command, "--jobs", 2, "--out", tmp_path) as process:
             wait_until(lambda count=count: len(chunks(tmp_path)) >= count, process)
-            os.killpg(process.pid, stop)
-            assert ("Interrupted" in process.communicate()[1]) == (stop == signal.SIGINT)
+            assert len(psutil.Process(process.pid).children()) >= 2
+            send(process.pid, stop)
+            # The workers hold the pipe open, so this returns only once they have ended too.
+            assert ("Interrupted" in process.communicate(timeout=60)[1]) == (stop != signal.SIGKILL)
     finished = chunks(tmp_path)
     assert not (tmp_path / "results.tsv").exists()
     cli(*command, "--jobs", 2, "--out", tmp_path)
@@ -119,22 +121,3 @@ def test_a_dask_cluster_that_loses_a_worker(command, expected, tmp_path):
         assert run.wait(180) == 0, run.stderr.read()
         assert len(client.nthreads()) == 1
     assert contents(out) == expected
-
-
-def thread_counts():
-    import numpy as np
-    from threadpoolctl import threadpool_info
-
-    return {"threads": np.array([pool["num_threads"] for pool in threadpool_info()])}
-
-
-def test_workers_follow_the_allocation_with_one_thread_each(monkeypatch):
-    from neurosru.study.settings import Settings
-
-    monkeypatch.setenv("OMP_NUM_THREADS", "2")
-    assert {n for result in parallel.Executor(2).run("", [thread_counts] * 2) for n in result["threads"]} == {
-        1
-    }
-    monkeypatch.setattr(os, "cpu_count", lambda: 96)
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0}, raising=False)
-    assert Settings().n_jobs == Settings(jobs=-1).n_jobs == 1

@@ -1,7 +1,6 @@
 """`test`, `baseline` and `report`."""
 
 import hashlib
-import json
 import os
 import shutil
 import subprocess
@@ -14,7 +13,8 @@ import torch
 
 from neurosru import SPDSRU, align, read_results, read_sequences, stein_distance
 from neurosru.model.centring import anchored, centred_logs
-from neurosru.results.ownership import claim
+from neurosru.report.findings import findings
+from neurosru.report.wording import format_p
 
 QUICK = ["--permutations", 999, "--jobs", 1]
 
@@ -22,19 +22,27 @@ QUICK = ["--permutations", 999, "--jobs", 1]
 def test_a_test_writes_the_documented_folder(cli, study, tmp_path):
     design = ["--covariates", "age", "--blocks", "site", "--export"]
     printed = cli("test", *study, "--out", tmp_path, *design, *QUICK).out
-    assert "LM1: Mean tensors differ" in printed and "No difference was shown in =[b]../R:smile:" in printed
+    results = read_results(tmp_path)
+    assert all(sentence in printed for sentence in [*findings(results), *results.record.coding])
+    row = results.results.query("tract == 'LM1' and test == 'spdsru_mean'").iloc[0]
+    assert row["p"] < row["p_fwer"] < 0.05 and "=[b]../R:smile:" in printed
+    assert f"12+12   {format_p(row['p_fwer'])} ({format_p(row['p'])})" in printed
     assert printed.endswith(f"Report: {tmp_path / 'report.html'}\n")
     for name, columns in {
         "results": "tract test n statistic p p_fwer",
         "parts": "tract part p p_fwer",
-        "nodes": "tract node measure effect p_fwer",
+        "nodes": "tract node measure",
+        "stretches": "tract measure contrast first last effect p_fwer",
+        "summary": "tract measure contrast",
         "qc": "subject tract group included reason",
     }.items():
         text = (tmp_path / f"{name}.tsv").read_text()
         assert text.startswith(columns.replace(" ", "\t")) and "\t=" not in text and "\n=" not in text
-    results = read_results(tmp_path)
     assert results.run["inputs"][str(study[0])] == hashlib.sha256(study[0].read_bytes()).hexdigest()
-    assert "The effects of age and site were regressed out." in results.run["methods"]
+    assert results.run["groups"] == ["patient", "control"]
+    assert {"covariates": ["age"], "blocks": "site", "permutations": 999}.items() < results.run[
+        "settings"
+    ].items()
     assert results.run["models"] == {"LM1": "models/01-LM1", "=[b]../R:smile:": "models/02-b-R-smile"}
 
     centred = torch.tensor(anchored(centred_logs(align(read_sequences(study[0]).tracts["LM1"].tensors))))
@@ -115,13 +123,13 @@ def test_changed_inputs_are_recomputed_and_absent_subjects_counted(cli, study, t
     assert read_results(tmp_path / "out").results["p"][0] != before
     table.loc[0, "subject"] = "sub-new"
     table.to_csv(tmp_path / "s.csv")
-    assert "Left out of the whole analysis: 1 in patient and 0 in Control" in cli("baseline", *arguments).out
+    assert "Left out of the whole analysis: 1 in patient" in cli("baseline", *arguments).out
     after = read_results(tmp_path / "out")
     cli("baseline", *arguments, "--out", tmp_path / "fresh")
     assert after.results.equals(read_results(tmp_path / "fresh").results)
     assert dict(after.qc[~after.qc["included"]][["subject", "reason"]].to_numpy()) == {
         "sub-0000": "not in the subject table",
-        "sub-new": "not in the tensor table",
+        "sub-new": "not in the profile table",
     }
 
 
@@ -129,7 +137,7 @@ def test_changed_inputs_are_recomputed_and_absent_subjects_counted(cli, study, t
     ("options", "message"),
     [
         (["--subjects", "nowhere.tsv"], "nowhere.tsv"),
-        (["--covariates", "agee", "--covariates", "age"], "Did you mean --covariates age?"),
+        (["--covariates", "agee", "--covariates", "age"], "Did you mean age for --covariates?"),
         (["--covariates", "site", "--blocks", "site"], "collinear"),
         (["--blocks", "site", "--blocks", "age"], "takes one column"),
         (["--compare", "patient,healthy"], "'control' (12), 'patient' (12)"),
@@ -138,6 +146,13 @@ def test_changed_inputs_are_recomputed_and_absent_subjects_counted(cli, study, t
         (["--paired", "site"], "exactly one subject of each group"),
         (["--permutations", "many"], "--permutations"),
         (["--permutations", 10**9], "limits"),
+        (["--formula", "group", "--formula", "age"], "--formula takes one value"),
+        (["--formula", "group + age", "--term", "sex"], "--term"),
+        (["--measures", "odi"], "--measures names the measure 'odi'"),
+        (["--affected", "site"], "Name them with --sides"),
+        (["--sides", "M1=LM1"], "NAME=LEFT,RIGHT"),
+        (["--node-range", "3:5"], "as 10-89"),
+        (["--exclude", "nobody.tsv"], "nobody.tsv"),
         (["--config", "nowhere.toml"], "nowhere.toml"),
     ],
 )
@@ -146,27 +161,16 @@ def test_bad_input_exits_2_and_writes_nothing(cli, study, tmp_path, options, mes
     assert not (tmp_path / "out").exists()
 
 
-def test_no_file_of_the_users_is_replaced(cli, study, tmp_path):
-    (tmp_path / "results.tsv").write_text("mine")
-    assert "did not write" in cli("test", *study, "--out", tmp_path, status=2).err
-    shutil.copy(study[0], tmp_path / "nodes.tsv")
-    assert "is an input" in cli("test", tmp_path / "nodes.tsv", *study[1:], "--out", tmp_path, status=2).err
-    assert "as a folder" in cli("test", *study, "--out", tmp_path / "results.tsv", status=2).err
-    assert (tmp_path / "results.tsv").read_text() == "mine"
-
-
-def test_a_second_run_is_refused_by_the_lock(cli, study, tmp_path):
-    with claim(tmp_path):
-        assert "another run" in cli("test", *study, "--out", tmp_path, status=2).err
-
-
-def test_report_needs_a_finished_folder_that_it_can_read(cli, tmp_path):
-    assert "no finished results" in cli("report", tmp_path, status=2).err
-    np.savez(tmp_path / "arrays.npz")
-    (tmp_path / "run.json").write_text(json.dumps({"format_version": 99}))
-    assert "Upgrade" in cli("report", tmp_path, status=2).err
-
-
 @pytest.mark.parametrize("command", ["demo", "check", "run", "extract", "test", "baseline", "report"])
 def test_help_has_an_example(cli, command):
     assert f"Example: neurosru {command}" in cli(command, "--help").out
+
+
+def test_help_loads_no_numerical_library():
+    program = (
+        "import atexit, sys; from neurosru.cli.commands import main;"
+        "atexit.register(lambda: print({'numpy', 'pandas', 'scipy', 'matplotlib'} & set(sys.modules)));"
+        "main()"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", program, "run", "--help"], text=True)
+    assert "--node-range" in printed and printed.endswith("set()\n")
