@@ -110,7 +110,7 @@ def _check_each(design: Design, terms: Sequence[Nuisance]) -> None:
 
 def _compared_sets(design: Design) -> dict[str, np.ndarray]:
     """The scans of each group that the term compares. A score with two values compares two."""
-    if design.term.kind == "groups":
+    if design.term.kind == "groups" and design.groups is not None:
         return {level: design.groups == k for k, level in enumerate(design.term.levels)}
     values = np.unique(design.tested)
     if design.term.kind == "slope" and len(values) == 2:

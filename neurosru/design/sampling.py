@@ -88,7 +88,8 @@ def _collected(problems: list[str]) -> Iterator[None]:
 
 def _columns(subjects: Subjects, specification: Specification, problems: list[str]) -> Columns:
     """Every column that the design needs, by the name that the user gave it."""
-    formula, options = specification.formula, {}
+    formula = specification.formula
+    options: dict[str, str] = {}
     for factor in formula.factors:
         option = "formula" if specification.written else "group"
         options |= dict.fromkeys(factor.columns, "covariates" if factor.reading == "covariate" else option)

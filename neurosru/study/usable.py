@@ -11,6 +11,7 @@ from neurosru.study.enrolment import Enrolment
 from neurosru.study.selection import nodes_within
 from neurosru.study.sides import with_means
 from neurosru.tables.completion import complete
+from neurosru.tables.conventions import check_group_conventions
 from neurosru.tables.copies import check_copies
 from neurosru.text import listing
 
@@ -73,6 +74,8 @@ def usable_scans(
     kept = present[given[completed.rows]]
     tract = completed.tract if kept.all() else completed.tract.subset(kept)
     check_copies(tract, sample.people[present], name=name)
+    if sample.factor is not None:
+        check_group_conventions(tract, sample.factor.codes[present], name=name)
     tract = with_means(tract, enrolment.averaged[sample.rows[present]])
     return Usable(name, tract, reasons, filled, completed.notes)
 

@@ -58,7 +58,7 @@ def test_exact_mirror_images_show_no_asymmetry(across):
     assert results.nodes["p_fwer"].min() > 0.5
 
 
-def test_mirror_images_with_their_own_noise_show_asymmetry_only_by_chance():
+def test_mirror_images_with_their_own_noise_are_not_found_to_differ():
     rng = np.random.default_rng(1)
     tables = (table_of(left_tract(rng), left_tract(rng), seed) for seed in range(12))
     pvalues = pd.concat(analysed(table, "side").results for table in tables).groupby("test")["p"]
