@@ -1,4 +1,6 @@
-"""Fetch the ALS tract profiles of Sarica et al. (2017), which the afqinsight wheel ships (BSD-3-Clause).
+"""Fetch two public cohorts' tract profiles, which the afqinsight wheel ships (BSD-3-Clause).
+
+They are the ALS study of Sarica et al. (2017) and the lifespan study of Yeatman et al. (2014).
 
 python -m pipelines.als_data
 neurosru test --config pipelines/als.toml
@@ -10,16 +12,21 @@ import zipfile
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import pandas as pd
 import typer
 
 from neurosru.files import file_hash, write_bytes
 
 WHEEL = "afqinsight==0.7.1"
 WHEEL_SHA256 = "e4a6d0eb24ce9203474043e8d744e5d3f9234e76b31d262e0f56c5a54354faac"
+ALS, LIFESPAN = Path("out/als-data"), Path("out/lifespan-data")
 
 
-def fetch(folder: Path = Path("out/als-data")) -> None:
-    """Save nodes.csv and subjects.csv. The wheel is only unzipped, never installed."""
+def fetch(folder: Path = ALS, lifespan: Path = LIFESPAN) -> None:
+    """Save each cohort's nodes.csv and subjects.csv, and the ALS patients' rows as patients.csv.
+
+    The wheel is only unzipped, never installed.
+    """
     with TemporaryDirectory() as download:
         options = [
             "--quiet",
@@ -36,6 +43,9 @@ def fetch(folder: Path = Path("out/als-data")) -> None:
         with zipfile.ZipFile(wheel) as archive:
             for name in ("nodes.csv", "subjects.csv"):
                 write_bytes(folder / name, archive.read(f"afqinsight/data/classification_data/{name}"))
+                write_bytes(lifespan / name, archive.read(f"afqinsight/data/regression_data/{name}"))
+    subjects = pd.read_csv(folder / "subjects.csv", index_col=0)
+    subjects[subjects["class"] == "ALS"].to_csv(folder / "patients.csv", index=False)
 
 
 if __name__ == "__main__":

@@ -12,10 +12,11 @@ import numpy as np
 import pandas as pd
 from scipy.spatial.transform import Rotation
 
+from neurosru.files import write_text
 from neurosru.geometry.spd import congruence
 from neurosru.profiles import Profiles, Tract
-from neurosru.tables.profile_tables import write_sequences
-from neurosru.tables.text_table import write_table
+from neurosru.tables.profile_tables import profile_table
+from neurosru.tables.text_table import table_text
 
 # Directions of change in the log eigenvalues, smallest first.
 SIZE = (1.0, 1.0, 1.0)
@@ -120,17 +121,25 @@ def simulate(scenario: Scenario, rng: np.random.Generator | int) -> Cohort:
     return Cohort(tensors[patient], tensors[~patient], design)
 
 
-def write_study(folder: Path, tracts: dict[str, Cohort]) -> tuple[Path, Path]:
-    """Save cohorts of the same people as tensors.tsv and subjects.tsv, with the first one's design."""
+def study_frames(tracts: dict[str, Cohort]) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Cohorts of the same people as a table of tensors and one of subjects, with the first one's design."""
     first = next(iter(tracts.values()))
     groups = ["patient"] * len(first.x) + ["control"] * len(first.y)
     subjects = tuple(f"sub-{number:04}" for number in range(len(groups)))
     columns = {"covariates": "age", "blocks": "site", "pairs": "pair"}
     design = {columns[name]: values for name, values in first.design.items()}
-    write_table(folder / "subjects.tsv", pd.DataFrame({"subject": subjects, "group": groups} | design))
     stacked = {
         name: Tract(subjects, np.concatenate([cohort.x, cohort.y]), np.arange(cohort.x.shape[1]))
         for name, cohort in tracts.items()
     }
-    write_sequences(folder / "tensors.tsv", Profiles(stacked, pd.DataFrame()))
-    return folder / "tensors.tsv", folder / "subjects.tsv"
+    return profile_table(Profiles(stacked, pd.DataFrame())), pd.DataFrame(
+        {"subject": subjects, "group": groups} | design
+    )
+
+
+def write_study(folder: Path, tracts: dict[str, Cohort]) -> tuple[Path, Path]:
+    """Save `study_frames` as tensors.tsv and subjects.tsv."""
+    paths = folder / "tensors.tsv", folder / "subjects.tsv"
+    for path, frame in zip(paths, study_frames(tracts), strict=True):
+        write_text(path, table_text(frame))
+    return paths

@@ -11,7 +11,7 @@ from neurosru.errors import InputError
 
 RANK_TOLERANCE = 1e-7
 MIN_FREEDOM = 3
-MIN_CLUSTER_FREEDOM = 5.0
+MIN_CLUSTER_FREEDOM = 1.5
 """Sign flips reject too often where fewer independent people than about this carry a comparison."""
 
 

@@ -54,7 +54,7 @@ class _Scored:
         )
 
     def __call__(self, batch: np.ndarray) -> np.ndarray:
-        """``log sum(share * BF)``, where a g-prior gives ``BF = (1 - R² g / (1 + g))^(-freedom / 2) / √(1 + g)``."""
+        """``log sum(share * BF)``, with the Bayes factor ``(1 - R² g/(1+g))^(-freedom/2) / √(1+g)``."""
         values = self.scorer(batch)
         if not isinstance(self.scorer, Correlation):
             values /= values + (self.freedom - 1)

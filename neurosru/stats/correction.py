@@ -1,4 +1,4 @@
-"""Step-down family-wise correction from statistics that share their relabellings (Westfall and Young, 1993)."""
+"""Step-down family-wise correction under shared relabellings (Westfall and Young, 1993)."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -13,7 +13,7 @@ MAX_FULL_SCANS = 2000
 """Up to here the distance matrix is used whole. Its cost grows with the square of the scans."""
 
 LANDMARKS, RANK = 512, 128
-"""Of the low-rank form. They keep its error to about 2% of the statistic's spread under relabelling."""
+"""Of the low-rank form. For tensors they keep its error to 1 to 7% of the statistic's null spread."""
 
 _ROUNDING = 1e-11
 """Fréchet means are found to about this, so smaller distances are between equal scans."""

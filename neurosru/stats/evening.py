@@ -25,9 +25,8 @@ _LEAST_SIZE = 0.2
 
 
 def _effective_scans(design: Design) -> float:
-    """All the scans for two equal groups, and fewer as the term's weight gathers on some of them."""
-    leverages = (design.directions**2).sum(axis=1)
-    return float(leverages.sum() ** 2 / (leverages**2).sum())
+    """All the scans for two equal groups, and fewer as a contrast's weight gathers on some of them."""
+    return float(1 / (design.regressors**4).sum(axis=1).max())
 
 
 def _need(design: Design) -> float:

@@ -47,28 +47,35 @@ def _prepared(values: np.ndarray, design: Design, rounding: float) -> np.ndarray
 
 
 def measure_residuals(values: np.ndarray, design: Design) -> np.ndarray:
-    """Of ``(scans, nodes, measures)`` values, each in units of its own largest size or one if that is less."""
+    """Of ``(scans, nodes, measures)`` values, each as a share of its largest."""
     return residuals(
         values / np.maximum(np.abs(values).max(axis=(0, 1)), np.finfo(float).tiny), design, _MEASURE_ROUNDING
     )
 
 
-def measure_features(values: np.ndarray, diffusivities: Sequence[bool], design: Design) -> list[Features]:
-    """From ``(scans, nodes, measures)`` values as measured."""
-    # Age and scanners scale diffusivities, which only on a log scale is a shift that regression removes.
+def log_diffusivities(values: np.ndarray, diffusivities: Sequence[bool]) -> np.ndarray:
+    """``(scans, nodes, measures)`` values with these measures on a log scale about one, whatever their unit.
+
+    Age and scanners scale diffusivities, which only on a log scale is a shift that regression removes.
+    """
     logged = np.array(diffusivities) & (values > 0).all(axis=(0, 1))
     values = np.log(values, out=values.astype(float), where=logged)
-    values[..., logged] += 1 - values[..., logged].mean(axis=(0, 1))
+    return values + logged * (1 - values.mean(axis=(0, 1)))
+
+
+def measure_features(values: np.ndarray, design: Design) -> list[Features]:
+    """From ``(scans, nodes, measures)`` values, after `log_diffusivities`."""
     rest = softened(evened(measure_residuals(values, design), design), design)
     return [
-        *_windows("profile", standardised(rest), {0.03: 0.10, 0.2: 0.35}),
-        *_windows("profile", rest, {WHOLE: 0.15}),
-        *_windows("profile", by_variance(rest), {WHOLE: 0.15}),
-        *_windows("profile", by_covariance(rest), {NODE: 0.05, 0.03: 0.10, 0.08: 0.10}),
+        # Real effects are mostly broad. A narrow one that can be found is strong, and needs little share.
+        *_windows("profile", by_variance(rest), {WHOLE: 0.50}),
+        *_windows("profile", by_covariance(rest), {NODE: 0.02, 0.03: 0.04, 0.08: 0.20}),
+        # A strong lesion inflates the pooled covariance at its own nodes, and so hides from the above.
+        *_windows("profile", standardised(rest), {NODE: 0.02, 0.03: 0.04, 0.2: 0.15}),
     ]
 
 
-def _rounding_level(logs: np.ndarray) -> float:
+def rounding_level(logs: np.ndarray) -> float:
     """The spread below which a dimensionless feature of a cohort with these centred logs is noise."""
     return 1e-5 * float(np.median(np.abs(logs).max(axis=(-1, -2)))) + 1e-11
 
@@ -86,7 +93,7 @@ def _planarity(tensors: np.ndarray, logs: np.ndarray) -> np.ndarray:
 
 def tensor_features(tensors: np.ndarray, logs: np.ndarray, design: Design) -> list[Features]:
     """What the measures do not show, from aligned tensors and their centred logs."""
-    rounding = _rounding_level(logs)
+    rounding = rounding_level(logs)
     planarity = _prepared(_planarity(tensors, logs), design, rounding)
     turns = _prepared(logs[..., *_OFF_DIAGONAL], design, rounding)
     return [
@@ -97,7 +104,7 @@ def tensor_features(tensors: np.ndarray, logs: np.ndarray, design: Design) -> li
 
 def innovation_features(innovations: np.ndarray, logs: np.ndarray, design: Design) -> list[Features]:
     """From what the pooled model did not predict, ``(scans, nodes - 1, 3, 3)``."""
-    rounding = _rounding_level(logs)
+    rounding = rounding_level(logs)
     local = _prepared(innovations.diagonal(axis1=-2, axis2=-1) @ _COMBINATIONS.T, design, rounding)
     # The model's own rotations leave off-diagonal innovations even where the tensors have none.
     oriented = residuals(logs[..., *_OFF_DIAGONAL], design, rounding).any(axis=(0, 1))

@@ -9,12 +9,12 @@ from numpy.typing import ArrayLike
 from neurosru.errors import InputError
 from neurosru.geometry.spd import as_spd
 from neurosru.geometry.tensors import check_one_unit
-from neurosru.profiles import check_size
+from neurosru.limits import check_size
 
 Refit = Literal["newton", "full"]
 
 _UNIT_GAP = 300
-"""Units differ by 1,000 times or more. Matrices other than tensors may spread that widely, but not in two sets."""
+"""Units differ by 1,000 times or more. Other matrices than tensors may spread so, but not in two sets."""
 
 
 def check_options(refit: Refit, n_jobs: int) -> None:

@@ -11,7 +11,8 @@ from neurosru.files import Arrays, content_key
 from neurosru.model.cohort import PooledModel, Retraining
 from neurosru.parallel import Executor
 from neurosru.stats.combined import Features
-from neurosru.stats.features import innovation_features, tensor_features, weight_features
+from neurosru.stats.features import innovation_features, rounding_level, tensor_features, weight_features
+from neurosru.stats.filters import residuals
 from neurosru.stats.permutation import permute, tail
 
 _RETRAININGS_PER_CHUNK = 50
@@ -20,7 +21,7 @@ _RETRAININGS_PER_CHUNK = 50
 
 def model_features(model: PooledModel, aligned: np.ndarray, design: Design) -> list[Features]:
     """All that the tensors and the pooled model add to the measures."""
-    if not design.residualize(model.logs).std(axis=0).max() > 1e-10:
+    if not residuals(model.logs, design, rounding_level(model.logs)).any():
         return []  # the subjects are identical, and the model's outputs differ by rounding only
     return [
         *tensor_features(aligned, model.logs, design),

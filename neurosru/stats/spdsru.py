@@ -15,7 +15,7 @@ from neurosru.geometry.tensors import MEASURES, scalar_measures
 from neurosru.model.cohort import PooledModel, Retraining
 from neurosru.parallel import Executor
 from neurosru.stats.combined import MEAN_PARTS, PARTS, CombinedTest, total
-from neurosru.stats.features import measure_features
+from neurosru.stats.features import log_diffusivities, measure_features
 from neurosru.stats.inputs import Refit, check_options, stack_groups
 from neurosru.stats.model_test import model_features, retrained
 from neurosru.stats.permutation import PermutationResult, permute, summarize, tail
@@ -107,7 +107,9 @@ def spdsru_test(
 
     aligned = align(tensors)
     model = PooledModel.fit(aligned)
-    features = measure_features(scalar_measures(tensors), [name != "fa" for name in MEASURES], design)
+    features = measure_features(
+        log_diffusivities(scalar_measures(tensors), [name != "fa" for name in MEASURES]), design
+    )
     features += model_features(model, aligned, design)
     parts = permute(CombinedTest.of(features, design, relabellings.dtype), relabellings, executor)
     if refit == "full" and "weights" in parts:

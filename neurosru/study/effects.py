@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from neurosru.files import Arrays
-from neurosru.report.wording import ALPHA
+from neurosru.results.data import ALPHA
 from neurosru.stats.estimates import estimate
 from neurosru.stats.stretches import innermost, stretch_bounds, stretch_means
 from neurosru.study.outcomes import Outcome

@@ -25,13 +25,14 @@ _DESIGN_FILES = ("design", "contrast", "blocks", "clusters", "relabellings", "di
 
 def export_names(measures: Sequence[str]) -> list[str]:
     """The files that a tract's folder may get: the subjects, the design's, and then each measure's."""
-    return ["subjects.tsv", *(f"{name}.csv" for name in safe_names([*_DESIGN_FILES, *measures]))]
+    stems = safe_names([*(f"{name}." for name in _DESIGN_FILES), *measures])
+    return ["subjects.tsv", *(f"{stem}.csv" for stem in stems.values())]
 
 
 def check_export(plan: Plan) -> None:
     if plan.design.n > MAX_EXPORTED_SCANS:
         raise InputError(
-            f"`export` is limited to {MAX_EXPORTED_SCANS:,} scans, and there are {plan.design.n:,}. Leave it out."
+            f"`export` is limited to {MAX_EXPORTED_SCANS:,} scans, not {plan.design.n:,}. Leave it out."
         )
 
 

@@ -27,7 +27,8 @@ def describe(plan: Plan, outcomes: Sequence[Outcome], refit: Refit | None, orien
     if "cramer" in tests:
         sentences.append(
             f"{'As the baseline of Chakraborty et al., 2018, each' if refit else 'Each'} scan's Fréchet mean "
-            "along the tract entered a Cramér test (Baringhaus and Franz, 2004) on Stein distances (Sra, 2016)."
+            "along the tract entered a Cramér test (Baringhaus and Franz, 2004) on Stein distances "
+            "(Sra, 2016)."
         )
     errors = (
         "HC2 errors, which allow unequal variances" if plan.design.exchangeable else "cluster sandwich errors"
@@ -36,11 +37,11 @@ def describe(plan: Plan, outcomes: Sequence[Outcome], refit: Refit | None, orien
         f"We tested {measures} at each node, over half-overlapping stretches of 2, 4, 8 and more nodes, and "
         f"over the whole tract, by t with {errors}."
     )
-    if any(evening_strength(tract.design) for tract in plan.tracts):
+    if strength := max(evening_strength(tract.design) for tract in plan.tracts):
         sentences.append(
-            "So that unequal spread could not pass for an effect, each scan's residual profile was first "
-            "divided by a power of its own size that the design alone fixed; estimates and intervals come "
-            "from the values as measured."
+            "So that unequal spread could not pass for an effect, the tests divided each scan's residual "
+            f"profile by its own size, raised to a power of at most {strength:.2g} that each tract's design "
+            "fixed; estimates and intervals come from the values as measured."
         )
     sentences += _relabelling(plan, outcomes)
     over_tracts = "each whole-tract test over the tracts by min-p, and " if len(outcomes) > 1 else ""
@@ -56,8 +57,8 @@ def _model(plan: Plan, outcomes: Sequence[Outcome], refit: Refit | None) -> list
 
     sentences = [
         f"An SPD-SRU (Chakraborty et al., 2018) of {LAYERS} layers was fitted without the labels "
-        f"({POOLED_STEPS} Adam steps) to predict each node's centred tensor from those before it. The layer is "
-        "the paper's; the centring, the loss and the test statistics are neurosru's."
+        f"({POOLED_STEPS} Adam steps) to predict each node's centred tensor from those before it. The layer "
+        "is the paper's; the centring, the loss and the test statistics are neurosru's."
     ]
     trainings = [outcome.prepared.training for outcome in outcomes]
     if thinned := sum(each.stride > 1 for each in trainings if each):
@@ -80,7 +81,7 @@ def _model(plan: Plan, outcomes: Sequence[Outcome], refit: Refit | None) -> list
 
 def _means(plan: Plan, outcomes: Sequence[Outcome], measures: str) -> list[str]:
     parts = [part for part in PARTS if any(part in outcome.own for outcome in outcomes)]
-    features = [f"{measures} in windows from one node to the whole tract"]
+    features = []
     if "local" in parts:
         features.append("the model's prediction errors")
     if "orientation" in parts:
@@ -88,8 +89,11 @@ def _means(plan: Plan, outcomes: Sequence[Outcome], measures: str) -> list[str]:
     score = "t" if needs_studentising(plan.design) else "correlation"
     sentences = [
         f"The test of means was a soft maximum of Bayes factors, each from a feature's {score} with the "
-        f"tested term; the features were {series(features)}, with long tails drawn in."
+        f"tested term. The features were {measures} in windows from one node to the whole tract, with long "
+        "tails drawn in."
     ]
+    if features:
+        sentences.append(f"It also scored {series(features)}.")
     if others := [part for part in parts if part not in MEAN_PARTS]:
         sentences.append(f"The test of any difference added the model's {series(others)}.")
     return sentences
@@ -111,9 +115,9 @@ def _relabelling(plan: Plan, outcomes: Sequence[Outcome]) -> list[str]:
     exact = [outcome.plan.name for outcome in outcomes if outcome.relabellings.exact]
     if len(exact) < len(outcomes):
         sentences.append(
-            f"With B = {relabellings.n_resamples:,} random relabellings (seed {relabellings.lottery.seed}), of "
-            "which b gave a statistic at least as large as the observed one, p = (b + 1)/(B + 1) (Phipson and "
-            "Smyth, 2010)."
+            f"With B = {relabellings.n_resamples:,} random relabellings (seed {relabellings.lottery.seed}), "
+            "of which b gave a statistic at least as large as the observed one, p = (b + 1)/(B + 1) (Phipson "
+            "and Smyth, 2010)."
         )
     if exact:
         sentences.append(f"All distinct relabellings were enumerated for {series(exact, 5)}.")

@@ -14,7 +14,7 @@ from neurosru.stats import outliers
 from neurosru.stats.combined import CombinedTest
 from neurosru.stats.cramer import Cramer
 from neurosru.stats.families import WholeTractTests
-from neurosru.stats.features import measure_features, tensor_features
+from neurosru.stats.features import log_diffusivities, measure_features, tensor_features
 from neurosru.stats.inputs import Refit
 from neurosru.stats.stretches import StretchTests
 from neurosru.study.question import TractPlan
@@ -82,6 +82,7 @@ def prepare(
     """Without ``refit`` this is the baseline, and no model is fitted or imported."""
     tract, design, tests = plan.tract, plan.design, _test_names(plan, refit)
     values = np.stack([tract.values[measure.name] for measure in measures], axis=-1)
+    logged = log_diffusivities(values, [measure.unit == DIFFUSIVITY_UNIT for measure in measures])
     aligned = None if tract.tensors is None else align(tract.tensors)
     model = training = None
     if aligned is not None and "spdsru" in tests:
@@ -97,7 +98,7 @@ def prepare(
     def combined(design: Design) -> CombinedTest:
         if refit is None:
             return CombinedTest([])
-        features = measure_features(values, [each.unit == DIFFUSIVITY_UNIT for each in measures], design)
+        features = measure_features(logged, design)
         if aligned is not None and model is not None:
             from neurosru.stats.model_test import model_features
 
@@ -107,7 +108,7 @@ def prepare(
         return CombinedTest.of(features, design, dtype)
 
     cramer = Cramer.from_sequences(aligned, design) if aligned is not None and "cramer" in tests else None
-    z = outliers.scores(values)
+    z = outliers.scores(logged)
     distances = np.sqrt((z**2).mean(axis=(1, 2))) if aligned is None else distances_from_mean(aligned)
     return PreparedTract(
         tests=tests,

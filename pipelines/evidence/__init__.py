@@ -1,1 +1,1 @@
-"""Power and false positives in simulation, beside the usual tests: ``python -m pipelines.evidence``."""
+"""Power and false positives, beside the usual tests: ``python -m pipelines.evidence``."""

@@ -1,5 +1,7 @@
-"""Regenerate reports/evidence.md and reports/evidence.svg."""
+"""Regenerate reports/evidence.md and reports/evidence.svg, after ``python -m pipelines.als_data``."""
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,60 +12,43 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from neurosru.files import write_text
-from pipelines.evidence.rivals import REFIT_RESAMPLES, RESAMPLES, Tests, all_tests, both_refits
+from neurosru.stats.spdsru import spdsru_test
+from pipelines.evidence import scenarios
+from pipelines.evidence.rivals import ANY, MEANS, OURS, RESAMPLES, WITHOUT_MODEL, all_tests
 from pipelines.markdown import markdown
-from pipelines.simulator import PLANARITY, RADIAL, SIZE, Scenario, simulate
+from pipelines.simulator import Scenario, simulate
 
-EFFECTS = {
-    "Narrow FA lesion": Scenario(shift=0.05, width=0.03),
-    "Broad RD lesion": Scenario(shift=0.045, direction=RADIAL, centre=0.65, width=0.12),
-    "Diffuse FA": Scenario(shift=0.03),
-    "Diffuse MD": Scenario(shift=0.016, direction=SIZE),
-    "Planarity": Scenario(shift=0.03, direction=PLANARITY, width=0.15),
-    "Local twist": Scenario(twist=2.5, width=0.08),
-    "Rougher profile": Scenario(smoothness=0.85),
-    "FA lesion, 12 v 12": Scenario((12, 12), shift=0.08, width=0.08),
-    "FA lesion, 8 pairs": Scenario((8, 8), shift=0.06, width=0.06, paired=True),
-}
-NULLS = {
-    "No difference": Scenario(),
-    "Head pose": Scenario(pose=6),
-    "Age gap": Scenario(age_gap=10),
-    "Unequal sites": Scenario(sites=True),
-    "Pairs, 12 v 12": Scenario((12, 12), paired=True),
-}
-EQUAL_MEANS = {
-    "Noisier patients": Scenario(noise=1.5),
-    "Wider spread, 14 v 80": Scenario((14, 80), spread=1.5),
-    "Wider spread, 6 v 24": Scenario((6, 24), spread=1.5),
-}
-REFITS = {
-    "No difference": Scenario((16, 16)),
-    "Age gap and sites": Scenario((16, 16), age_gap=10, sites=True),
-    "Rougher profile": Scenario((16, 16), smoothness=0.65),
-}
+REFIT_RESAMPLES = 19
+Trial = Callable[[np.random.Generator], dict[str, float]]
 
 
-def _one(tests: Tests, scenario: Scenario, key: list[int]) -> dict[str, float]:
-    rng = np.random.default_rng(key)
-    return tests(simulate(scenario, rng), int(rng.integers(2**32)))
+def _rivals(draw: scenarios.Draw, rng: np.random.Generator) -> dict[str, float]:
+    return all_tests(*draw(rng), int(rng.integers(2**32)))
 
 
-def rates(tests: Tests, scenarios: dict[str, Scenario], cohorts: int, seed: int, jobs: int) -> pd.DataFrame:
+def _both_refits(scenario: Scenario, rng: np.random.Generator) -> dict[str, float]:
+    cohort, seed, found = simulate(scenario, rng), int(rng.integers(2**32)), dict[str, float]()
+    for refit in ("newton", "full"):
+        result = spdsru_test(
+            cohort.x, cohort.y, n_resamples=REFIT_RESAMPLES, rng=seed, refit=refit, **cohort.design
+        )
+        found |= {f"{refit}, any": result.pvalue, f"{refit}, weights part": result.parts["weights"]}
+    return found
+
+
+def rates(trials: dict[str, Trial], cohorts: int, seed: int, jobs: int) -> pd.DataFrame:
     """The share of cohorts with p at most 0.05, by scenario and test."""
     rows = {}
     with parallel_config("loky", inner_max_num_threads=1), Parallel(jobs) as parallel:
-        for name, scenario in scenarios.items():
+        for name, trial in trials.items():
             typer.echo(name, err=True)
-            found = parallel(
-                delayed(_one)(tests, scenario, [seed, k, *name.encode()]) for k in range(cohorts)
-            )
-            rows[name] = (pd.DataFrame(found) <= 0.05).mean()
+            generators = (np.random.default_rng([seed, k, *name.encode()]) for k in range(cohorts))
+            rows[name] = (pd.DataFrame(parallel(map(delayed(trial), generators))) <= 0.05).mean()
     return pd.DataFrame(rows).T.rename_axis("Scenario")
 
 
 def draw(path: Path, power: pd.DataFrame, errors: pd.DataFrame) -> None:
-    figure = Figure(figsize=(11, 5), layout="constrained")
+    figure = Figure(figsize=(13, 7), layout="constrained")
     colours = ["#d55e00", "#e69f00", "#cc79a7", "#999999", "#0072b2", "#56b4e9", "#009e73", "#000000"]
     for axes, table, title in zip(
         figure.subplots(1, 2), (power, errors), ("Power", "False positives"), strict=True
@@ -87,39 +72,68 @@ def draw(path: Path, power: pd.DataFrame, errors: pd.DataFrame) -> None:
         figure.savefig(path, metadata={"Date": None})
 
 
-def main(out: Path = Path("reports"), cohorts: int = 400, seed: int = 0, jobs: int = -1) -> None:
-    power, nulls, equal = (
-        rates(all_tests, each, cohorts, seed, jobs) for each in (EFFECTS, NULLS, EQUAL_MEANS)
-    )
-    refits = rates(both_refits, REFITS, cohorts, seed, jobs)
-    power.loc["Mean"] = power.mean()
-    usual = power.iloc[:-1, 4:]
+def _power(table: pd.DataFrame, ours: str) -> str:
+    """The table with its mean, and the rows in which a usual test beats the column ``ours``."""
+    usual = table.drop(columns=list(OURS))
     beaten = [
         f"{name} ({usual.loc[name].idxmax()}, by {gap:.2f})"
-        for name, gap in (usual.max(axis=1) - power["SPD-SRU, any"]).items()
-        if gap > 0
+        for name, gap in (usual.max(axis=1) - table[ours]).items()
+        if gap >= 0.005
     ]
+    with_mean = pd.concat([table, table.mean().to_frame("Mean").T]).rename_axis("Scenario")
+    return (
+        f'{markdown(with_mean, 2)}\n\nA usual test beats "{ours}" in: {"; ".join(beaten) or "no scenario"}.'
+    )
+
+
+def _added(table: pd.DataFrame, test: str) -> str:
+    gains = table[test] - table[WITHOUT_MODEL]
+    return f"{gains.mean():+.2f} on average, and at most {gains.max():+.2f} ({gains.idxmax()})"
+
+
+def main(out: Path = Path("reports"), cohorts: int = 400, seed: int = 0, jobs: int = -1) -> None:
+    real, power, nulls, equal = (
+        rates({name: partial(_rivals, each) for name, each in draws.items()}, cohorts, seed, jobs)
+        for draws in (scenarios.REAL, scenarios.EFFECTS, scenarios.NULLS, scenarios.EQUAL_MEANS)
+    )
+    refits = rates(
+        {name: partial(_both_refits, each) for name, each in scenarios.REFITS.items()}, cohorts, seed, jobs
+    )
     text = f"""# Power and false positives
 
-Written by `python -m pipelines.evidence --cohorts {cohorts} --seed {seed}`.
+Written by `python -m pipelines.evidence --cohorts {cohorts} --seed {seed}`,
+after `python -m pipelines.als_data`.
 
-Each cell is the share of {cohorts} cohorts from [the simulator](../pipelines/simulator.py) with p ≤ 0.05,
-under {RESAMPLES} relabellings. Its standard error is {np.sqrt(0.05 * 0.95 / cohorts):.3f} at 0.05, and at
-most {np.sqrt(0.25 / cohorts):.3f}. Cohorts are 50 against 44, with 33 nodes, unless the row says otherwise.
+Each cell is the share of {cohorts} cohorts with p ≤ 0.05, under {RESAMPLES} relabellings. Its standard error
+is {np.sqrt(0.05 * 0.95 / cohorts):.3f} at 0.05, and at most {np.sqrt(0.25 / cohorts):.3f}.
+The shares of our test were chosen on these real cohorts
+and on similar simulations, so its power here is optimistic.
 
-- **SPD-SRU, any** and **mean** are `pvalue` and `pvalue_mean`.
-- **Without the model** keeps only the contrasts of mean profiles: no innovations, weights or roughness.
-- **Uncentred** reads the paper literally: raw tensors, and a distance between the weights alone.
-- The **node-wise** tests are max-t over FA, or over FA, MD, AD and RD. Every test gets aligned tensors and
-  the same design.
+- **{ANY}** and **{MEANS}** are our `spdsru` and `spdsru_mean`.
+- **{WITHOUT_MODEL}** is the test of means without the SPD-SRU's prediction errors.
+- **Node-wise** is max-t, **cluster mass** sums t over runs of nodes beyond 2, and **tract means** tests each
+  measure's mean. They are corrected over FA, MD, AD and RD. They pool their variance, as usual, so with
+  unequal groups some of their power is false positives.
 
 ![Power and false positives by scenario](evidence.svg)
 
-## Power
+## Real effects
 
-{markdown(power, 2)}
+Small subsamples of the [ALS and lifespan cohorts](README.md), at every third node. The lifespan rows draw a
+tract at random. These tables hold no orientation, so the tensors are rebuilt and diagonal.
 
-A usual test beats ours in: {"; ".join(beaten) or "no scenario"}.
+{_power(real, MEANS)}
+
+## Simulated effects
+
+From [the simulator](../pipelines/simulator.py): 50 against 44, with 33 nodes, unless the row says otherwise.
+
+{_power(power, ANY)}
+
+## What the recurrent model adds
+
+To the power of the test of means on real effects: {_added(real, MEANS)}. To that of the
+test of any difference on simulated effects: {_added(power, ANY)}.
 
 ## False positives
 
@@ -127,7 +141,7 @@ A usual test beats ours in: {"; ".join(beaten) or "no scenario"}.
 
 ## Equal means, unequal variability
 
-These groups do differ, so "any" is right to reject. The test of means should not.
+These groups do differ, so "{ANY}" and Cramér are right to reject. The others should not.
 
 {markdown(equal, 3)}
 
@@ -138,8 +152,8 @@ Cohorts of 16 against 16, under {REFIT_RESAMPLES} relabellings.
 {markdown(refits, 3)}
 """
     write_text(out / "evidence.md", text)
-    errors = pd.concat([nulls, equal.assign(**dict.fromkeys(["SPD-SRU, any", "Uncentred"], np.nan))])
-    draw(out / "evidence.svg", power, errors)
+    errors = pd.concat([nulls, equal.assign(**dict.fromkeys([ANY, "Cramér"], np.nan))])
+    draw(out / "evidence.svg", pd.concat([real, power]), errors)
 
 
 if __name__ == "__main__":

@@ -1,65 +1,62 @@
 """Our test, its reduced forms and the usual tests, all under the same relabellings of one cohort."""
 
-from collections.abc import Callable
-
 import numpy as np
 
-from neurosru.design.matrices import Design, make_design
+from neurosru.design.matrices import Design
 from neurosru.design.relabellings import Relabellings
 from neurosru.geometry.alignment import align
-from neurosru.geometry.tensors import scalar_measures
-from neurosru.model.kernel.batch import Kernel
-from neurosru.model.training import LAYERS, Task, fit_pooled
-from neurosru.model.weights import SIZE
-from neurosru.parallel import Executor
+from neurosru.geometry.tensors import MEASURES, scalar_measures
+from neurosru.model.cohort import PooledModel
+from neurosru.stats.combined import MEAN_PARTS, PARTS, CombinedTest, Features, total
 from neurosru.stats.cramer import Cramer
-from neurosru.stats.model_distance import ModelTest, spdsru_test
-from neurosru.stats.nodewise import MaxT
-from neurosru.stats.parts import ModelDistance, tensor_contrasts, weight_contrasts
+from neurosru.stats.features import log_diffusivities, measure_features, tensor_features
+from neurosru.stats.model_test import model_features
 from neurosru.stats.permutation import tail
-from pipelines.simulator import Cohort
 
-RESAMPLES, REFIT_RESAMPLES = 399, 39
-
-
-def _uncentred(tensors: np.ndarray, design: Design) -> ModelDistance:
-    """The paper read literally: raw tensors, small initial states, and a distance between weights alone."""
-    task = Task(tensors / np.median(scalar_measures(tensors)[..., 1]), np.float64, np.ones(SIZE))
-    kernel = Kernel(task.sequences, 1e-3 * np.eye(3), LAYERS, task.dtype)
-    gradients = kernel.gradients(fit_pooled(task, kernel)[0])[1]
-    return ModelDistance(weight_contrasts(gradients.reshape(design.n, -1), design), design)
+RESAMPLES = 399
+ANY, MEANS, WITHOUT_MODEL = OURS = ("Any difference", "Means", "Without the model")
+_CLUSTER_T = 2
 
 
-def all_tests(cohort: Cohort, seed: int) -> dict[str, float]:
-    aligned = align(np.concatenate([cohort.x, cohort.y]))
-    design = make_design(np.arange(len(aligned)) < len(cohort.x), **cohort.design)
-    relabellings = Relabellings(design, RESAMPLES, seed)
-    regressors = relabellings.regressors(0, len(relabellings))
-    test = ModelTest(aligned, design, "newton")
-    ours = test.values(relabellings, Executor(), "")
-    without_model = ModelDistance(tensor_contrasts(aligned, test.model.logs, design), design)
-    measures = design.residualize(scalar_measures(aligned))
+def _pooled_t(values: np.ndarray, directions: np.ndarray, design: Design) -> np.ndarray:
+    """``(rows, ...)`` ordinary least-squares t of ``(scans, ...)`` values, for a term of one column."""
+    rest = design.residualize(values)
+    r = np.tensordot(directions[:, 0], rest / np.linalg.norm(rest, axis=0), 1)
+    return r * np.sqrt((design.freedom - 1) / (1 - r**2))
+
+
+def _cluster_mass(t: np.ndarray) -> np.ndarray:
+    """The largest sum of ``(rows, nodes, measures)`` t over a run of nodes beyond the threshold."""
+    signed = np.concatenate([t, -t], axis=-1)
+    run, largest = np.zeros((2, *signed[:, 0].shape))
+    for node in signed.swapaxes(0, 1):
+        run = np.where(node > _CLUSTER_T, run + node, 0)
+        largest = np.maximum(largest, run)
+    return largest.max(axis=1)
+
+
+def all_tests(tensors: np.ndarray, design: Design, seed: int) -> dict[str, float]:
+    relabellings = Relabellings.of(design, RESAMPLES, seed)
+    batch = relabellings.batch(0, len(relabellings))
+    aligned, measures = align(tensors), scalar_measures(tensors)
+    model = PooledModel.fit(aligned)
+
+    def parts(features: list[Features]) -> dict[str, np.ndarray]:
+        return CombinedTest.of(features, design, relabellings.dtype)(batch)
+
+    measured = measure_features(log_diffusivities(measures, [name != "fa" for name in MEASURES]), design)
+    ours = parts(measured + model_features(model, aligned, design))
+    t = _pooled_t(measures, batch, design)
     values = {
-        "SPD-SRU, any": ours["spdsru"],
-        "SPD-SRU, mean": ours["spdsru_mean"],
-        "Without the model": np.logaddexp.reduce(without_model(regressors), axis=1),
-        "Uncentred": _uncentred(aligned, design)(regressors)[:, 0],
-        "Node-wise FA": MaxT(measures[..., 0], design)(regressors),
-        "Node-wise, 4 measures": MaxT(measures.reshape(design.n, -1), design)(regressors),
-        "Tract-mean FA": MaxT(measures[..., :1].mean(axis=1), design)(regressors),
-        "Cramér": Cramer.from_sequences(aligned, design)(regressors),
+        ANY: total(ours, PARTS, len(batch)),
+        MEANS: total(ours, MEAN_PARTS, len(batch)),
+        WITHOUT_MODEL: total(
+            parts(measured + tensor_features(aligned, model.logs, design)), PARTS, len(batch)
+        ),
+        "Node-wise FA": np.abs(t[..., 0]).max(axis=1),
+        "Node-wise": np.abs(t).max(axis=(1, 2)),
+        "Cluster mass": _cluster_mass(t),
+        "Tract means": np.abs(_pooled_t(measures.mean(axis=1), batch, design)).max(axis=1),
+        "Cramér": Cramer.from_sequences(aligned, design)(batch),
     }
     return {name: float(tail(each, each[0])) for name, each in values.items()}
-
-
-def both_refits(cohort: Cohort, seed: int) -> dict[str, float]:
-    found: dict[str, float] = {}
-    for refit in ("newton", "full"):
-        result = spdsru_test(
-            cohort.x, cohort.y, n_resamples=REFIT_RESAMPLES, rng=seed, refit=refit, **cohort.design
-        )
-        found |= {f"{refit}, any": result.pvalue, f"{refit}, weights part": result.parts["weights"]}
-    return found
-
-
-Tests = Callable[[Cohort, int], dict[str, float]]

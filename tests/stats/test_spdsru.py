@@ -2,6 +2,7 @@ import dataclasses
 
 import numpy as np
 import pytest
+from cohorts import assert_calibrated
 from scipy import stats
 from scipy.spatial.transform import Rotation
 
@@ -39,9 +40,9 @@ def test_p_is_the_same_in_any_unit_rotation_or_reflection(kind, factor):
     [dataclasses.replace(SMALL, pose=10), Scenario((14, 14), 15, age_gap=12, sites=True)],
     ids=["pose", "age and site"],
 )
-def test_null_p_values_are_uniform(scenario):
-    found = np.array([[*pvalues(outcome(scenario, seed, 99)).values()][:2] for seed in range(80)])
-    assert all(stats.kstest(column, "uniform").pvalue > 0.005 for column in found.T)
+def test_null_cohorts_are_rejected_no_more_than_by_chance(scenario):
+    scenario = dataclasses.replace(scenario, nodes=6)
+    assert_calibrated([[*pvalues(outcome(scenario, seed, 39)).values()][:2] for seed in range(500)])
 
 
 @pytest.mark.parametrize(
@@ -61,13 +62,14 @@ def test_each_kind_of_difference_is_found_by_its_part(change, part, means_differ
 
 def test_noisier_cylinders_do_not_differ_in_their_means():
     rng, first, found = np.random.default_rng(0), np.arange(40) < 20, []
-    for _ in range(30):
-        noise = symmetrize(rng.normal(0, 0.01, (40, 25, 3, 3))) * np.where(first, 3, 1)[:, None, None, None]
+    for _ in range(500):
+        noise = symmetrize(rng.normal(0, 0.01, (40, 10, 3, 3))) * np.where(first, 3, 1)[:, None, None, None]
         x = expm(np.diag(np.log([0.4, 0.4, 1.4])) + noise)
-        result = spdsru_test(x[first], x[~first], n_resamples=99, rng=rng)
-        found.append([result.pvalue <= 0.05, result.pvalue_mean <= 0.05])
-    any_difference, means = np.sum(found, axis=0)
-    assert any_difference == 30 and means <= 5
+        result = spdsru_test(x[first], x[~first], n_resamples=39, rng=rng)
+        found.append([result.pvalue, result.pvalue_mean])
+    any_difference, means = np.transpose(found)
+    assert (any_difference <= 0.05).all()
+    assert_calibrated(means)
 
 
 def test_a_strong_lesion_is_found_in_a_small_cohort():
