@@ -11,8 +11,8 @@ from neurosru.errors import InputError
 
 RANK_TOLERANCE = 1e-7
 MIN_FREEDOM = 3
-MIN_CLUSTER_FREEDOM = 1.5
-"""Sign flips reject too often where fewer independent people than about this carry a comparison."""
+MIN_CLUSTERS, MIN_CLUSTER_FREEDOM = 5, 1.0
+"""In each group, and in effect. Sign flips reject too often where fewer people carry a comparison."""
 
 
 def summing(codes: np.ndarray) -> csr_array:
@@ -225,12 +225,21 @@ class Design:
                 f"Too few subjects: given the covariates and blocks, part of {name} rests on one subject "
                 "alone, so it can hardly be told apart from them. Add subjects or drop a term."
             )
-        if not self.exchangeable and self.cluster_freedom.min() < MIN_CLUSTER_FREEDOM:
-            weakest = self.cluster_freedom.argmin()
-            raise InputError(
-                f"Too few clusters: a person's or family's scans count as one, and of the "
-                f"{self.exchange.n_clusters} here, {self.term.contrasts[weakest].name} rests in effect on "
-                f"{self.cluster_freedom[weakest] + 1:.1f}. It needs {MIN_CLUSTER_FREEDOM + 1:.0f}. Add people "
-                "to the smallest group, or keep one scan of each person."
-            )
+        if not self.exchangeable:
+            self._check_clusters(share > RANK_TOLERANCE)
         return self
+
+    def _check_clusters(self, informative: np.ndarray) -> None:
+        """``informative`` says which scans bear on the term."""
+        groups = np.zeros(self.n, int) if self.groups is None else self.groups
+        start = "Too few clusters: one person's or family's scans count once, and"
+        remedy = "Add people, or keep one scan of each."
+        for k, level in enumerate(self.term.levels or ["the cohort"]):
+            count = len(np.unique(self.exchange.clusters[informative & (groups == k)]))
+            if count < MIN_CLUSTERS:
+                raise InputError(
+                    f"{start} {count} in {level} inform {self.term.name}. It needs {MIN_CLUSTERS}. {remedy}"
+                )
+        if self.cluster_freedom.min() < MIN_CLUSTER_FREEDOM:
+            weakest = self.term.contrasts[self.cluster_freedom.argmin()].name
+            raise InputError(f"{start} {weakest} rests almost wholly on one or two of them. {remedy}")

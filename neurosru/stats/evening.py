@@ -2,7 +2,8 @@
 
 Permuting a correlation rejects too often when the scans that weigh most in a comparison, such as those of a
 small group, are also the most variable. Dividing each scan's profile by its own size cures that, as in a
-spatial-sign test. It uses no label, so the test stays exact for exchangeable subjects.
+spatial-sign test. It uses no label, so the test stays exact for exchangeable subjects. The scans of one
+person or family share a size.
 """
 
 import numpy as np
@@ -15,34 +16,41 @@ _FULL_AT_IMBALANCE = 0.25
 """Groups of 10 and 20 are past this, and need all of it. Equal groups need none, and would lose power."""
 
 _ENOUGH_TO_STUDENTISE = 60
-"""With this many scans' worth of weight, t allows for any unequal spread by itself. Evening would then only
+"""With this many clusters' worth of weight, t allows for any unequal spread by itself. Evening would then only
 make the test one of medians, which a large cohort can tell from means."""
 
 _SLIGHT = 0.2
+"""A need below this is met by evening in a cohort of any size, which is quicker than t."""
+
 _ROUNDS = 4
+"""Sizes and the weighted fit depend on each other, and hardly move after this many turns."""
+
 _LEAST_SIZE = 0.2
 """As a share of the median size. Without it, the central scan of a very short tract takes all the weight."""
 
 
-def _effective_scans(design: Design) -> float:
-    """All the scans for two equal groups, and fewer as a contrast's weight gathers on some of them."""
-    return float(1 / (design.regressors**4).sum(axis=1).max())
+def _effective_clusters(design: Design) -> float:
+    """All of them for two equal groups, and fewer as a contrast's weight gathers on some."""
+    return float(design.cluster_freedom.min() + 1)
 
 
 def _need(design: Design) -> float:
-    return float(np.clip((1 - _effective_scans(design) / design.n) / _FULL_AT_IMBALANCE, 0, 1))
+    imbalance = 1 - _effective_clusters(design) / design.exchange.n_clusters
+    return round(float(np.clip(imbalance / _FULL_AT_IMBALANCE, 0, 1)), 9)
+
+
+def _too_large_to_even(design: Design) -> bool:
+    return _effective_clusters(design) >= _ENOUGH_TO_STUDENTISE and _need(design) > _SLIGHT
 
 
 def needs_studentising(design: Design) -> bool:
-    """Whether the test of means scores t, and not the correlation of evened values."""
-    return not design.exchangeable or (
-        _effective_scans(design) >= _ENOUGH_TO_STUDENTISE and _need(design) > _SLIGHT
-    )
+    """Whether the test of means scores t, and not the correlation."""
+    return not design.exchangeable or _too_large_to_even(design)
 
 
 def evening_strength(design: Design) -> float:
     """The power of its size that each scan is divided by, from 0 to 1."""
-    return 0.0 if needs_studentising(design) else round(_need(design), 9)
+    return 0.0 if _too_large_to_even(design) else _need(design)
 
 
 def evened(residuals: np.ndarray, design: Design) -> np.ndarray:
@@ -55,9 +63,9 @@ def evened(residuals: np.ndarray, design: Design) -> np.ndarray:
 
 def _evened(values: np.ndarray, design: Design, strength: float) -> np.ndarray:
     precision = divided(np.ones(values.shape[1]), robust_spread(values)[1]) ** 2
-    rest = values
+    clusters, rest = design.exchange.clusters, values
     for _ in range(_ROUNDS):
-        sizes = np.sqrt(rest**2 @ precision)
+        sizes = np.sqrt(np.bincount(clusters, rest**2 @ precision) / np.bincount(clusters))[clusters]
         if not np.median(sizes):
             return values
         weights = np.maximum(sizes / np.median(sizes), _LEAST_SIZE) ** -strength
