@@ -15,6 +15,13 @@ _CLOSE = 1e-4
 _TOLERANCE = 1e-10
 """A mean has converged when a step changes it by less than this share. What is left is far less again."""
 
+_PATIENCE, _ROUGH_TOLERANCE = 30, 1e-3
+"""Rounding keeps nearly singular matrices from that. After this many steps in a row that are each under the
+second figure, and of which none lowers the gradient further, their mean is as good as their digits allow."""
+
+_FLAT = 1e11
+"""Where the curvature is this many times less than for close matrices, rounding hides the minimum."""
+
 _MAX_ITERATIONS = 20_000
 """Tensors need about six. Matrices many orders of magnitude apart leave the objective almost flat."""
 
@@ -192,8 +199,7 @@ def _descend(x: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """
     identity = np.eye(x.shape[-1])
     factor = np.linalg.cholesky(_weighted_sum(x, weights))
-    rounding = 1e-15 * x.max(axis=(1, 2, 3), initial=0)
-    moving, last_size = np.ones(len(x), bool), np.full(len(x), np.inf)
+    moving, least, idle = np.ones(len(x), bool), np.full(len(x), np.inf), np.zeros(len(x), int)
     step = last_descent = np.zeros_like(factor)
     for _ in range(_MAX_ITERATIONS):
         mean = (factor @ factor.mT)[:, None]
@@ -206,18 +212,20 @@ def _descend(x: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
         change = last_descent - descent
         length = _inner(step, change) / (_inner(change, change) + _TOLERANCE**4)
+        if length.max(initial=0) > _FLAT:
+            break
         # The series for exp(step / 2) below serves up to 2, which the plain step never exceeds.
         length = np.maximum(np.minimum(length, 2 / (size + _TOLERANCE)), 1)
         step = (moving * length)[:, None, None] * descent
         factor = factor @ (identity + step / 2 + step @ step / 8)
 
-        moving &= length * size > _TOLERANCE
-        if (growing := size >= last_size).any():
-            moving &= ~growing | (size > rounding * harmonic.max(axis=(1, 2)))
+        stride = length * size
+        idle = (idle + 1) * ((size >= least) & (stride < _ROUGH_TOLERANCE))
+        moving &= (stride > _TOLERANCE) & (idle < _PATIENCE)
         if not moving.any():
             return symmetrize(factor @ factor.mT)
-        last_descent, last_size = descent, size
+        last_descent, least = descent, np.minimum(least, size)
     raise InputError(
-        "The Fréchet mean did not converge: the matrices differ by many orders of magnitude. "
-        "Check that they share one unit."
+        "The Fréchet mean did not converge: the matrices differ by many orders of magnitude, or are "
+        "nearly singular. Check that they share one unit."
     )
