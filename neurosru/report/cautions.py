@@ -13,7 +13,7 @@ from neurosru.text import count, series
 IMBALANCE_SMD = 0.5
 """Cohen's medium difference."""
 _NAMED = 3
-"""Tracts or scans that a caution names. The report's tables hold the rest."""
+"""Tracts that a caution names. The report's tables hold the rest."""
 
 
 def cautions(data: ResultData) -> list[str]:
@@ -61,10 +61,11 @@ def _flags(data: ResultData) -> list[str]:
     rows = flagged(data.qc)
     if rows.empty:
         return []
-    listed = [f"{row.subject} in {row.tract} ({row.flag})" for row in rows.head(_NAMED).itertuples()]
-    if len(rows) > _NAMED:
-        listed.append(f"{len(rows) - _NAMED:,} more")
-    return [f"Flagged, and kept: {series(listed)}. Look at their images."]
+    first = next(rows.itertuples())
+    example = f"{first.subject} in {first.tract} ({first.flag})"
+    if len(rows) > 1:
+        example = f"{len(rows):,} profiles of {count(rows['subject'].nunique(), 'scan')}, led by {example}"
+    return [f"Flagged, and kept: {example}. See the report's quality control, or qc.tsv."]
 
 
 def _acquisition(headline: pd.DataFrame) -> list[str]:

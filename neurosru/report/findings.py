@@ -12,6 +12,7 @@ from neurosru.text import count, series
 MAX_KINDS = 3
 """Sentences on where a tract differs. Four groups and four measures could fill 48; a table holds them all."""
 MAX_SPANS = 3
+MAX_RUNS = 2
 _READING = (
     "A stretch is significant on average, not at each node, and its ends are not the edges of the effect."
 )
@@ -79,11 +80,13 @@ def _headline(tracts: list[Evidence], term: Term) -> str:
     baseline = tracts[0].headline.test == "cramer"
     if len(tracts) == 1:
         where = tracts[0].name
-    elif len(tracts) == 2:
-        where = ("either of the 2 tracts", "1 of 2 tracts", "both tracts")[found]
+    elif found == len(tracts):
+        where = "both tracts" if found == 2 else f"all {found} tracts"
+    elif found:
+        where = f"{found} of {len(tracts)} tracts"
     else:
-        where = f"{found or 'any'} of {'' if found else 'the '}{len(tracts)} tracts"
-    test = "The Cramér test of tract averages" if baseline else "The test of means"
+        where = f"{'either' if len(tracts) == 2 else 'any'} of the {len(tracts)} tracts"
+    test = _test_name(tracts[0])
     if not found:
         return f"{test} did not show {words.sought} in {where}."
     return f"{test} shows {words.sought} in {where}." if baseline else f"{words.claim} in {where}."
@@ -125,7 +128,14 @@ def _remainder(rest: list[Evidence], total: int) -> str:
     if len(rest) == total:
         return f"Its {p} is {least}. That is not evidence that there is no effect."
     names = series(each.name for each in rest) if len(rest) < 3 else f"the other {count(len(rest), 'tract')}"
-    return f"That test showed no effect in {names} ({p} = {least}), which is not evidence that there is none."
+    return (
+        f"{_test_name(rest[0])} showed no effect in {names} ({p} = {least}). That is not evidence that "
+        "there is none."
+    )
+
+
+def _test_name(tract: Evidence) -> str:
+    return "The Cramér test of tract averages" if tract.headline.test == "cramer" else "The test of means"
 
 
 def _secondary(tract: Evidence, term: Term) -> list[str]:
@@ -154,11 +164,14 @@ def _where(tract: Evidence, term: Term) -> list[str]:
             places += f"; most clearly at {_nodes(clearest.first, clearest.last)}"
         sentences.append(f"{direction(clearest, term)} {places}, {_numbers(clearest, term)}.")
     if further := sum(map(len, (kinds or runs)[MAX_KINDS:])):
-        sentences.append(f"The report's table of stretches lists {further} more.")
+        sentences.append(f"Other measures or contrasts are significant in {count(further, 'more place')}.")
     if kinds and runs:
-        single = (f"{_label(same[0].clearest, term)} at {_spans(same)}" for same in runs[:MAX_KINDS])
-        others = ", among others" if len(runs) > MAX_KINDS else ""
-        sentences.append(f"Nodes that are significant by themselves: {'; '.join(single)}{others}.")
+        clearest_runs = [same[0] for same in runs[:MAX_RUNS]]
+        single = [
+            f"{_label(run.clearest, term)} at {node_span(run.first, run.last)}" for run in clearest_runs
+        ]
+        others = ", among others" if len(tract.node_runs) > len(single) else ""
+        sentences.append(f"Nodes that are significant by themselves: {series(single)}{others}.")
     whole = next(iter(tract.whole.values()), None)
     if whole and whole.row.p_fwer <= ALPHA:
         sentences.append(f"{direction(whole, term)} over the whole tract, {_numbers(whole, term)}.")

@@ -1,6 +1,7 @@
 """The report: one offline page, and its figures as files."""
 
 from dataclasses import dataclass
+from functools import cache
 
 import jinja2
 
@@ -61,6 +62,7 @@ def render(data: ResultData) -> Report:
     return Report(html, {picture.file: picture.svg for picture in gallery.pictures()})
 
 
+@cache
 def _template() -> jinja2.Template:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("neurosru.report"),
@@ -72,6 +74,7 @@ def _template() -> jinja2.Template:
     environment.filters.update(
         p=wording.format_p,
         number=wording.number,
+        as_precise_as=wording.as_precise_as,
         signed=wording.signed,
         counted=count,
         series=series,

@@ -16,6 +16,7 @@ TEST_NAMES = {
 """The first of these that ran is the headline test."""
 
 _LONGEST_ACRONYM = 5
+_NARROWEST_IN_DECIMALS = 1e-5
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
@@ -52,7 +53,18 @@ def number(value: float, digits: int = 3) -> str:
 
 
 def signed(value: float, decimals: int) -> str:
-    return f"{value:+.{decimals}f}".replace("-", "\N{MINUS SIGN}") if math.isfinite(value) else "n/a"
+    return _fixed(value, decimals, "+")
+
+
+def as_precise_as(value: float, width: float) -> str:
+    """An estimate, or an end of its interval, to two digits of the interval's ``width``."""
+    if not _NARROWEST_IN_DECIMALS < width < math.inf:
+        return number(value, 2)
+    return _fixed(value, max(0, 1 - math.floor(math.log10(width))))
+
+
+def _fixed(value: float, decimals: int, sign: str = "") -> str:
+    return f"{value:{sign}z,.{decimals}f}".replace("-", "\N{MINUS SIGN}") if math.isfinite(value) else "n/a"
 
 
 def node_span(first: int, last: int) -> str:

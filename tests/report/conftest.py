@@ -47,7 +47,7 @@ def unaffected():
 
 
 def _with_tests(data, **corrected):
-    """Each tract gives the corrected p of its tests and parts, so that any verdict can be put to the report."""
+    """Each tract gives the corrected p of its tests and parts, to put any verdict before the report."""
     rows, parts, training, tracts = [], [], [], {}
     for row in data.results.to_dict("records"):
         name, detail = row["tract"], data.tracts[row["tract"]]

@@ -41,6 +41,17 @@ def test_a_slopes_line_is_the_regression_through_its_dots(analysed):
     np.testing.assert_allclose(y, np.polyval(np.polyfit(age, rd, 1), x))
 
 
+def test_the_groups_lines_differ_in_slope_as_tested(analysed):
+    def effect(scans):
+        return scans["years"] * scans["group"].map({"a": 0.1, "b": 0.0, "c": -0.05})
+
+    data = analysed("group * years", effect, groups=("a", "b", "c"), visits=3, blocks="subject")
+    lines = rd_row(plot_tract(data, "left"))[2].lines
+    slopes = [np.polyfit(*line.get_data(), 1)[0] for line in lines]
+    expected = {"a": 0.05, "b": 0, "c": -0.025}
+    assert slopes == pytest.approx([expected[level] for level in data.record.term.levels], abs=0.006)
+
+
 def test_three_groups_have_three_curves_and_a_strip_for_each_pair(analysed):
     data = analysed("group", lambda scans: 0.4 * (scans["group"] == "b"), groups=("a", "b", "c"))
     figure = plot_tract(data, "left")

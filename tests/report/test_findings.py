@@ -9,7 +9,7 @@ import pytest
 
 from neurosru.profiles import Anatomy
 from neurosru.report.findings import findings
-from neurosru.report.wording import both_p, format_p, number
+from neurosru.report.wording import as_precise_as, both_p, format_p, number
 
 NOTHING = {"spdsru": 0.4, "spdsru_mean": 0.5, "cramer": 0.6}
 MEAN = {"spdsru": 0.0002, "spdsru_mean": 0.0001, "cramer": 0.3, "profile": 0.001}
@@ -39,7 +39,8 @@ def test_a_lesion_is_named_located_and_sized(lesioned):
     assert left.index("on average") < left.index("significant by themselves: RD at 5–8")
     assert not re.search("FA|MD|AD|ODI|tensor", left)
     assert (
-        rest.startswith("That test showed no effect in right") and "not evidence that there is none" in rest
+        rest.startswith("The test of means showed no effect in right")
+        and "not evidence that there is none" in rest
     )
     assert "on average, not at each node" in reading
 
@@ -164,6 +165,15 @@ def test_the_raw_p_is_the_one_in_brackets():
 )
 def test_numbers_have_three_digits_at_any_size(value, text):
     assert number(value) == text
+
+
+def test_an_estimate_is_as_precise_as_its_interval():
+    assert [as_precise_as(value, 0.022) for value in (-0.03381, -0.0001, 0.63)] == [
+        "−0.034",
+        "0.000",
+        "0.630",
+    ]
+    assert as_precise_as(2.34e-7, 1e-7) == "2.3×10⁻⁷"
 
 
 def test_the_words_need_no_plotting_library():

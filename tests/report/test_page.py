@@ -19,7 +19,6 @@ from neurosru.report.privacy import without_folders
 MARKUP = '<img src=x onerror="alert(1)">'
 PLAIN, LESIONED = "$\\frac$ 皮質", f"=../{MARKUP}"
 GROUPS = ("_$PD$", "</title><script>alert(2)</script>")
-AS_ASCII = str.maketrans("−⁻⁰¹²³⁴⁵⁶⁷⁸⁹", "--0123456789")
 HOME = "/home/private/My Study"
 
 
@@ -101,8 +100,7 @@ def test_in_a_browser_the_page_is_offline_silent_and_true_to_the_tables(awkward,
 
     def numbers(selector):
         return [
-            float(text.replace("×10", "e").translate(AS_ASCII))
-            for text in page.locator(selector).all_inner_texts()
+            float(text.replace("\N{MINUS SIGN}", "-")) for text in page.locator(selector).all_inner_texts()
         ]
 
     order = [(tract, test) for tract in (LESIONED, PLAIN) for test in ("spdsru_mean", "spdsru", "cramer")]
@@ -118,12 +116,12 @@ def test_in_a_browser_the_page_is_offline_silent_and_true_to_the_tables(awkward,
     clearest = awkward.stretches.loc[awkward.stretches["t"].idxmax()]
     assert page.locator("#stretches-table [data-column=nodes]").all_inner_texts() == ["5–8"]
     assert numbers("#stretches-table [data-column=difference]") == pytest.approx(
-        [1e3 * clearest["difference"]], rel=0.005
+        [1e3 * clearest["difference"]], abs=5e-4
     )
     whole = awkward.summary.set_index(["tract", "measure"])["difference"]
     scales = {measure.name: 1e3 if measure.unit else 1 for measure in awkward.record.measures}
     expected = [whole[tract, name] * scale for tract in (LESIONED, PLAIN) for name, scale in scales.items()]
-    assert numbers(".summary [data-column=difference]") == pytest.approx(expected, rel=0.005)
+    assert numbers(".summary [data-column=difference]") == pytest.approx(expected, abs=5e-4)
 
     assert page.locator("h1").inner_text() == " versus ".join(GROUPS)
     assert page.locator("script").count() == 0
@@ -157,7 +155,7 @@ def test_figures_have_safe_names_and_keep_labels_as_text(report):
     for name in report.figures:
         assert re.fullmatch(r"[a-z0-9-]+\.svg", name) and any(fnmatch(name, each) for each in FIGURE_PATTERNS)
     figure = ElementTree.fromstring(report.figures["tract-01-frac-profiles.svg"])
-    assert {PLAIN, "_$PD$"} <= {text.strip() for text in figure.itertext()}
+    assert {f"{PLAIN}: profiles", "_$PD$"} <= {text.strip() for text in figure.itertext()}
 
 
 def test_exclusions_and_flags_can_be_acted_on(report):

@@ -26,7 +26,9 @@ INK, MUTED, FAINT, HIGHLIGHT = "#1c2430", "#5b6675", "#c3cad4", "#fbe9a7"
 LETTER = 0.075
 """Inches that a letter takes in the widest usual font, DejaVu Sans."""
 _RASTER_DPI = 110
-"""Of subjects' lines and dots, which are stored as pixels so that a report's size does not grow with them."""
+"""Scans' lines and brains are stored as pixels, so that a report's size does not grow with the cohort."""
+_FINE_PANELS = 30
+"""Beyond so many panels of pixels the resolution falls, which keeps their sum at about 5 MB."""
 
 _STYLE: dict[Any, Any] = {
     "font.sans-serif": ["Arial", "Helvetica", "Liberation Sans", "DejaVu Sans"],
@@ -74,11 +76,12 @@ class Picture:
 
 
 @contextmanager
-def style() -> Iterator[None]:
+def style(panels: int = 1) -> Iterator[None]:
     """Draw in the report's style, whatever the user's matplotlibrc says."""
     with matplotlib.rc_context(), warnings.catch_warnings():
         matplotlib.rcdefaults()
         matplotlib.rcParams.update(_STYLE)
+        matplotlib.rcParams["savefig.dpi"] = round(_RASTER_DPI * min(1, _FINE_PANELS / panels) ** 0.5)
         warnings.filterwarnings("ignore", "Glyph .* missing")  # text stays text, in the viewer's fonts
         yield
 
@@ -150,7 +153,7 @@ def pages(items: Sequence[Item], size: int) -> list[Sequence[Item]]:
 
 def finish(figure: Figure, name: str, alt: str) -> Picture:
     buffer = io.BytesIO()
-    figure.savefig(buffer, format="svg", dpi=_RASTER_DPI, metadata={"Date": None, "Creator": None})
+    figure.savefig(buffer, format="svg", metadata={"Date": None, "Creator": None})
     # A hundredth of a point is precise enough for paths, and takes a third less room.
     svg = re.sub(rb"(?m)^L (-?\d+\.\d\d)\d* (-?\d+\.\d\d)\d* $", rb"L\1 \2", buffer.getvalue())
     return Picture(f"{name}.svg", svg, alt)

@@ -76,7 +76,8 @@ def draw_gallery(data: ResultData, tracts: list[Evidence]) -> Gallery:
     others = [tract for tract in tracts if tract.name not in {each.name for each in full}]
     rows = min(MAX_MEASURES, MAX_PROFILE_ROWS // len(full))
     trained = set(data.training["tract"].unique())
-    with canvas.style():
+    brains = sum(tract.detail.anatomy is not None for tract in full)
+    with canvas.style(panels=len(full) * min(rows, len(record.measures)) + 2 * brains + len(others)):
         small = [
             small_profiles(page, record.measures[0], grouping, record.term) for page in pages(others, 28)
         ]

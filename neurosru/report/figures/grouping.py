@@ -16,8 +16,8 @@ from neurosru.report.phrases import level_name
 from neurosru.report.wording import number
 from neurosru.results.data import ResultData
 
-_COLOURS = ("#d55e00", "#0072b2", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#1c2430")
-"""Okabe and Ito's, which are safe for colour-blind readers."""
+_COLOURS = ("#d55e00", "#0072b2", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#1c2430", "#b8a900")
+"""Okabe and Ito's, which are safe for colour-blind readers, with the yellow darkened."""
 _DASHES = ("-", (0, (4, 1.5)), (0, (5, 1.2, 1, 1.2)), (0, (1, 1)))
 """These survive a grey print."""
 

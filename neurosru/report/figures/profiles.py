@@ -17,7 +17,7 @@ from neurosru.report.figures.canvas import HIGHLIGHT, INK, MUTED, Sheet, label
 from neurosru.report.figures.grouping import Grouping, sample, thin_lines
 from neurosru.report.figures.scatter import draw_scatter
 from neurosru.report.phrases import contrast_name, term_words
-from neurosru.report.wording import measure_heading, measure_scale
+from neurosru.report.wording import measure_heading, measure_scale, number
 from neurosru.text import series
 
 MAX_LINES = 400
@@ -55,39 +55,41 @@ def profile_figure(tract: Evidence, measures: Sequence[Measure], grouping: Group
     """A row for each measure: profiles, the tested estimate, and each scan's mean over a stretch."""
     scans, several = grouping.of(tract), len(term.contrasts) > 1
     height = 2.1 if len(measures) == 1 else 1.25
-    pitch = height + 0.42
-    keys = grouping.keys()
+    pitch = height + 0.27
+    keys, limit = grouping.keys(), strips.effect_limit([tract])
     if any(tract.marked(measure) for measure in measures):
         keys.append(("significant", Patch(color=HIGHLIGHT)))
-    sheet = Sheet(len(measures) * pitch + 0.32, label(tract.name, 44), keys)
+    sheet = Sheet(len(measures) * pitch + 0.47, f"{label(tract.name, 44)}: profiles", keys)
     for row, measure in enumerate(measures):
-        top, last = 0.27 + row * pitch, row == len(measures) - 1
-        left = sheet.axes(0.68, top, 2.6 if several else 3.0, height)
-        middle = sheet.axes(5.05, top, 2.15, height) if several else sheet.axes(4.3, top, 2.8, height)
+        top = 0.27 + row * pitch
+        left = sheet.axes(0.68, top, 2.45 if several else 2.7, height)
+        middle = sheet.axes(4.75, top, 2.15, height) if several else sheet.axes(4.05, top, 2.7, height)
+        x_labels = {left: "Node", middle: "Node"}
         _draw_profiles(left, tract, measure, scans["code"].to_numpy(), grouping, term)
         if several:
-            _draw_contrasts(middle, tract, measure, term.contrasts)
+            _draw_contrasts(middle, tract, measure, term.contrasts, limit)
         else:
             _draw_estimate(middle, tract, measure, term.contrasts[0])
         if tract.detail.values:
-            right = sheet.axes(7.72, top, 1.8, height)
+            right = sheet.axes(7.42, top, 2.1, height)
             draw_scatter(right, tract, measure, scans, grouping, term)
-            if last and term.predictor:
-                right.set_xlabel(label(term.predictor, 24))
+            x_labels[right] = label(term.predictor or "", 24)
         if row == 0:
             left.set_title("Scans and their means" if tract.detail.values else "Group means")
-            middle.set_title(_estimate_title(term))
-        if last:
-            left.set_xlabel("Node")
-            middle.set_xlabel("Node")
+            middle.set_title(_estimate_title(term, limit))
+        for axes, text in x_labels.items():
+            if row == len(measures) - 1:
+                axes.set_xlabel(text)
+            else:
+                axes.set_xticks([])
     return sheet.figure
 
 
-def _estimate_title(term: Term) -> str:
-    estimate = term_words(term).estimate
+def _estimate_title(term: Term, limit: float) -> str:
     if len(term.contrasts) > 1:
-        return f"{estimate}: blue \N{MINUS SIGN}, red +"
-    return label(f"{estimate}, {contrast_name(term.contrasts[0])}", 44)
+        return f"Blue {number(-limit)} to red +{number(limit)} SD"
+    estimate = term_words(term).estimate
+    return label(f"{estimate} ({contrast_name(term.contrasts[0])})", 42)
 
 
 def _along(axes: Axes, tract: Evidence, measure: Measure) -> None:
@@ -129,10 +131,12 @@ def _draw_estimate(axes: Axes, tract: Evidence, measure: Measure, contrast: Cont
     _along(axes, tract, measure)
 
 
-def _draw_contrasts(axes: Axes, tract: Evidence, measure: Measure, contrasts: Sequence[Contrast]) -> None:
+def _draw_contrasts(
+    axes: Axes, tract: Evidence, measure: Measure, contrasts: Sequence[Contrast], limit: float
+) -> None:
     clearest = sorted(contrasts, key=lambda each: tract.profiles[measure.name, each.name]["p_fwer"].min())
     shown = [contrast for contrast in contrasts if contrast in clearest[:MAX_CONTRASTS]]
-    strips.draw_strips(axes, [(tract, contrast) for contrast in shown], measure, strips.effect_limit([tract]))
+    strips.draw_strips(axes, [(tract, contrast) for contrast in shown], measure, limit)
     strips.name_rows(axes, [label(contrast_name(contrast), 27) for contrast in shown], size=7.5)
 
 

@@ -13,6 +13,8 @@ from neurosru.report.figures.grouping import Grouping, sample
 from neurosru.report.wording import measure_scale, node_span
 
 MAX_DOTS = 1000
+_MAX_VECTOR_DOTS = 150
+"""More take less room as pixels."""
 _BANDWIDTH = 0.15
 """Of the smooth curve, as a share of the predictor's range. It can bend about twice, like a usual spline."""
 
@@ -27,8 +29,9 @@ def draw_scatter(
     rows = sample(codes, MAX_DOTS)
     if term.predictor:
         x = scans["predictor"].to_numpy()
-        _join_visits(axes, scans.assign(y=y).iloc[rows], grouping)
-        _draw_trends(axes, x, y, codes, estimate, grouping, term)
+        scans = scans.assign(y=y)
+        _join_visits(axes, scans.iloc[rows], grouping)
+        _draw_trends(axes, scans, tract, estimate, grouping, term)
     else:
         x = codes + np.random.default_rng(0).uniform(-0.22, 0.22, len(codes))
         present = np.unique(codes)
@@ -37,7 +40,15 @@ def draw_scatter(
         )
         axes.set_xticks(range(len(grouping.names)), _tick_names(grouping.names))
     area = float(np.clip(90 / np.sqrt(len(rows)), 3, 14))
-    axes.scatter(x[rows], y[rows], area, grouping.colours(codes[rows]), alpha=0.6, lw=0, rasterized=True)
+    axes.scatter(
+        x[rows],
+        y[rows],
+        area,
+        grouping.colours(codes[rows]),
+        alpha=0.6,
+        lw=0,
+        rasterized=len(rows) > _MAX_VECTOR_DOTS,
+    )
     noun = "Node" if estimate.first == estimate.last else "Mean of nodes"
     axes.set_title(f"{noun} {node_span(estimate.first, estimate.last)}", loc="right")
 
@@ -50,7 +61,7 @@ def _shown_estimate(tract: Evidence, measure: Measure) -> Estimate:
 
 def _tick_names(names: list[str]) -> list[str]:
     """Nothing where the names would collide. The colours then tell the groups apart."""
-    fits = max(map(len, names)) * len(names) <= 28
+    fits = max(map(len, names)) * len(names) <= 32
     return [label(name) if fits else "" for name in names]
 
 
@@ -68,27 +79,45 @@ def _join_visits(axes: Axes, scans: pd.DataFrame, grouping: Grouping) -> None:
 
 
 def _draw_trends(
-    axes: Axes,
-    x: np.ndarray,
-    y: np.ndarray,
-    codes: np.ndarray,
-    estimate: Estimate,
-    grouping: Grouping,
-    term: Term,
+    axes: Axes, scans: pd.DataFrame, tract: Evidence, estimate: Estimate, grouping: Grouping, term: Term
 ) -> None:
-    if term.levels:
-        for code, look in enumerate(grouping.looks):
-            own = codes == code
-            if len(np.unique(x[own])) > 1:
-                axes.plot(*straight_line(x[own], y[own], np.polyfit(x[own], y[own], 1)[0]), **look)
-    elif estimate.contrast.name == term.predictor:
-        axes.plot(*straight_line(x, y, estimate.row.difference * measure_scale(estimate.measure)), color=INK)
+    """Straight lines that show the tested slopes or, for other terms, smooth curves."""
+    scale = measure_scale(estimate.measure)
+    if term.kind == "slope":
+        axes.plot(*straight_line(scans, estimate.row.difference * scale), color=INK)
+        return
+    if not term.levels:
+        axes.plot(*smooth_curve(scans["predictor"].to_numpy(), scans["y"].to_numpy()), color=INK)
+        return
+    groups = {code: own for code, own in scans.groupby("code") if own["predictor"].nunique() > 1}
+    if term.kind == "slopes":
+        # The results hold only differences in slope. The lines' common tilt is that of the plain regressions.
+        offsets = scale * _against_reference(tract, estimate, term)
+        tilts = [np.polyfit(own["predictor"], own["y"], 1)[0] - offsets[code] for code, own in groups.items()]
+        tilt = np.average(tilts, weights=[len(own) for own in groups.values()])
+        lines = {code: straight_line(own, tilt + offsets[code]) for code, own in groups.items()}
     else:
-        axes.plot(*smooth_curve(x, y), color=INK)
+        lines = {
+            code: smooth_curve(own["predictor"].to_numpy(), own["y"].to_numpy())
+            for code, own in groups.items()
+        }
+    for code, line in lines.items():
+        axes.plot(*line, **grouping.looks[code])
 
 
-def straight_line(x: np.ndarray, y: np.ndarray, slope: float) -> tuple[np.ndarray, np.ndarray]:
+def _against_reference(tract: Evidence, estimate: Estimate, term: Term) -> np.ndarray:
+    """Each level's slope less the last level's, over the estimate's nodes."""
+    offsets = np.zeros(len(term.levels))
+    for contrast in term.contrasts:
+        if contrast.levels and contrast.levels[1] == term.levels[-1]:
+            differences = tract.profiles[estimate.measure.name, contrast.name]["difference"]
+            offsets[term.levels.index(contrast.levels[0])] = differences[tract.positions(estimate)].mean()
+    return offsets
+
+
+def straight_line(scans: pd.DataFrame, slope: float) -> tuple[np.ndarray, np.ndarray]:
     """Its two ends. It passes through the means."""
+    x, y = scans["predictor"], scans["y"]
     ends = np.array([x.min(), x.max()])
     return ends, y.mean() + slope * (ends - x.mean())
 

@@ -48,13 +48,19 @@ def colour_key(sheet: Sheet, left: float, top: float, limit: float) -> None:
     sheet.text(left + 1.56, top, f"+{number(limit)} SD")
 
 
+def _numbered_alike(tracts: Sequence[Evidence]) -> bool:
+    """Whether one axis of nodes suits them all. A tract may have been shortened by some nodes."""
+    nodes = np.unique(np.concatenate([tract.detail.nodes for tract in tracts]))
+    return all(len(tract.detail.nodes) >= 0.75 * len(nodes) for tract in tracts)
+
+
 def draw_strips(
     axes: Axes, rows: Sequence[tuple[Evidence, Contrast]], measure: Measure, limit: float
 ) -> None:
     """A strip for each row, by node where all are numbered alike and otherwise by share of the length."""
     longest = max((tract.detail.nodes for tract, _ in rows), key=len)
     nodes = np.unique(np.concatenate([tract.detail.nodes for tract, _ in rows]))
-    by_node = len(nodes) <= 1.25 * min(len(tract.detail.nodes) for tract, _ in rows)
+    by_node = _numbered_alike([tract for tract, _ in rows])
     width = len(nodes) if by_node else len(longest)
     image, boxes = np.ones((len(rows), width, 4)), []
     for row, (tract, contrast) in enumerate(rows):
@@ -87,7 +93,7 @@ def name_rows(axes: Axes, names: Sequence[str], bold: Sequence[bool] = (), **loo
     for row, name in enumerate(names):
         weight = "bold" if bold and bold[row] else "normal"
         axes.text(
-            -0.015,
+            -0.06 / (axes.get_position().width * WIDTH),
             row,
             name,
             transform=axes.get_yaxis_transform(),
@@ -115,7 +121,7 @@ def overview(
         axes = sheet.axes(left + column * pitch, 0.27, pitch - 0.25, height)
         draw_strips(axes, [(tract, contrast) for tract in tracts], measure, limit)
         axes.set_title(label(measure_name(measure), 20), weight="bold")
-        axes.set_xlabel("Node")
+        axes.set_xlabel("Node" if _numbered_alike(tracts) else "Along the tract")
         if column == 0:
             name_rows(axes, [label(tract.name) for tract in tracts], [tract.significant for tract in tracts])
     located = series(tract.name for tract in tracts if tract.located) or "no tract"
