@@ -119,13 +119,13 @@ def allow_for(design: Design, acquisition: pd.DataFrame) -> tuple[Design, tuple[
         if max(shifts) <= MAX_SHIFT:
             break
         bias = biases.pop(int(np.argmax(shifts)))
-        if bias.name not in names and _is_ordinary(adjusted, bias):
-            continue
-        wider = adjusted.with_nuisance(bias.shares)
-        if _imitated(adjusted, bias).max() < TRIVIAL_BIAS and _information(wider, adjusted) < CHEAP:
+        wider, trivial = adjusted.with_nuisance(bias.shares), _imitated(adjusted, bias).max() < TRIVIAL_BIAS
+        too_dear = trivial and _information(wider, adjusted) < CHEAP
+        # Once a difference is allowed for, its bends are too, whatever they cost.
+        if bias.name not in names and (too_dear or _is_ordinary(adjusted, bias)):
             continue
         left, freedom = _information(wider, design), min(adjusted.freedom, design.exchange.n_clusters - 1)
-        if left < MIN_INFORMATION and _chance(adjusted, bias, freedom) < REFUSAL_CHANCE:
+        if left < MIN_INFORMATION and not trivial and _chance(adjusted, bias, freedom) < REFUSAL_CHANCE:
             raise InputError(_refusal(adjusted, bias, acquisition[bias.column]))
         if left > 0:
             adjusted = wider
@@ -155,8 +155,9 @@ def _shift(design: Design, bias: _Bias) -> float:
 
 
 def _imitated(design: Design, bias: _Bias) -> np.ndarray:
-    """The bias in each contrast's estimate; for a slope, over one standard deviation."""
-    spans = [contrast.span for contrast in design.term.contrasts]
+    """The bias in each contrast's estimate; for a slope, over two standard deviations, as between halves."""
+    deviations = 2 if design.term.kind in ("slope", "slopes") else 1
+    spans = [deviations * contrast.span for contrast in design.term.contrasts]
     return np.abs(design.estimators @ (design.directions.T @ bias.shares)) * spans
 
 
