@@ -74,7 +74,7 @@ class ScanMeasurement:
 
     Attributes
     ----------
-    source, unit, noise, n_runs
+    source, diffusivity, noise, n_runs
         As in ``Voxels``.
     overruled : bool
         Whether the tracts, and not the header, told which program wrote the tensors.
@@ -83,7 +83,7 @@ class ScanMeasurement:
     """
 
     source: str
-    unit: float
+    diffusivity: float
     noise: float
     n_runs: int
     overruled: bool
@@ -156,7 +156,7 @@ def measure_scan(scan: Scan, tracts: Sequence[ScanTract], metrics: Sequence[Imag
         _measure_tract(each, agreement, readings, head)
         for each, agreement in zip(placed, agreements, strict=True)
     )
-    return ScanMeasurement(voxels.source, voxels.unit, voxels.noise, voxels.n_runs, overruled, results)
+    return ScanMeasurement(voxels.source, voxels.diffusivity, voxels.noise, voxels.n_runs, overruled, results)
 
 
 def _from_other_writer(voxels: Voxels) -> Voxels:

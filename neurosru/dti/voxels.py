@@ -9,14 +9,14 @@ from scipy import ndimage
 from neurosru.dti.scheme import Scheme
 from neurosru.errors import InputError
 from neurosru.geometry.spd import is_spd
-from neurosru.geometry.tensors import from_components
+from neurosru.geometry.tensors import diffusivity_unit, from_components
 from neurosru.images.grid import Grid
 from neurosru.images.tensor_images import read_tensors
 from neurosru.images.transforms.registration import Transform
 from neurosru.images.volumes import Image
 
-TISSUE_DIFFUSIVITY = 7e-4
-"""mm^2/s. Units differ by factors of 1000, so the nearest to this is the image's."""
+_TISSUE_QUANTILE = 0.75
+"""Above the voxels that a fit clipped to nearly zero, even where they are half of an image."""
 
 _BACKGROUND_SHARE = 0.12
 """Of the typical unweighted signal. Noise in air is darker than this, and most tissue is brighter."""
@@ -65,8 +65,8 @@ class Voxels:
         The unweighted signal, or the tensors' trace.
     axes : (3, 3) ndarray
         From the axes of the input's directions to the world's.
-    unit : float
-        The input's unit in mm^2/s.
+    diffusivity : float
+        A tensor image's typical mean diffusivity in its own unit, which it shows; otherwise NaN.
     source : str
         "dwi", or the format of the tensor image.
     noise : float
@@ -79,7 +79,7 @@ class Voxels:
     brain: np.ndarray
     picture: np.ndarray
     axes: np.ndarray
-    unit: float
+    diffusivity: float
     source: str
     noise: float = np.nan
     n_runs: int = 1
@@ -99,11 +99,12 @@ def _ready_made(scan: Scan, index: tuple[np.ndarray, ...], in_tracts: np.ndarray
     axes = grid.axes(volume.convention) if scan.axes is None else scan.axes
     with np.errstate(invalid="ignore"):
         picture = volume.components[..., [volume.order.index(2 * axis) for axis in "xyz"]].sum(axis=-1)
-        unit = _unit(picture[index][in_tracts], picture)
-        tensors = axes @ from_components(volume.components[index], volume.order) @ axes.T * unit
+        diffusivity = _typical_diffusivity(picture[index][in_tracts], picture)
+        per_mm2_s = diffusivity_unit(diffusivity).per_mm2_s if diffusivity > 0 else np.nan
+        tensors = axes @ from_components(volume.components[index], volume.order) @ axes.T / per_mm2_s
     brain = _mask(scan.mask, grid) if scan.mask else np.nan_to_num(picture) != 0
     _require_definite(tensors[in_tracts][brain[index][in_tracts]], scan.images[0], volume.order)
-    return Voxels(tensors, brain, picture, axes, unit, volume.format)
+    return Voxels(tensors, brain, picture, axes, diffusivity, volume.format)
 
 
 def _fitted(scan: Scan, scheme: Scheme, index: tuple[np.ndarray, ...]) -> Voxels:
@@ -122,7 +123,7 @@ def _fitted(scan: Scan, scheme: Scheme, index: tuple[np.ndarray, ...]) -> Voxels
     scheme = scheme.subset(runs.used)
     tensors = fit_tensors(runs.levelled(signal[:wanted]), scheme)
     noise = relative_noise(runs.levelled(tissue), scheme)
-    return Voxels(tensors, brain, picture, scan.axes, 1.0, "dwi", noise, runs.count)
+    return Voxels(tensors, brain, picture, scan.axes, np.nan, "dwi", noise, runs.count)
 
 
 def read_picture(scan: Scan) -> np.ndarray:
@@ -175,7 +176,7 @@ def _head(picture: np.ndarray) -> np.ndarray:
 def _mask(image: Image, grid: Grid) -> np.ndarray:
     (mask,) = image.volumes()
     mask = mask > 0
-    if image.grid.shape == grid.shape and np.allclose(image.grid.affine, grid.affine, atol=1e-3):
+    if image.grid.coincides(grid):
         return mask
     plane = np.moveaxis(np.indices((1, *grid.shape[1:])), 0, -1)[0]
     return np.stack(
@@ -194,10 +195,9 @@ def _require_definite(tensors: np.ndarray, image: Image, order: tuple[str, ...])
         )
 
 
-def _unit(*traces: np.ndarray) -> float:
-    """The power of 1000 that brings the first of ``traces`` that holds tissue to mm^2/s."""
+def _typical_diffusivity(*traces: np.ndarray) -> float:
+    """Of the first of ``traces`` that holds anything."""
     for trace in traces:
         if len(positive := trace[(trace > 0) & np.isfinite(trace)]):
-            diffusivity = np.quantile(positive, 0.75) / 3
-            return 1000.0 ** round(np.log10(TISSUE_DIFFUSIVITY / diffusivity) / 3)
+            return float(np.quantile(positive, _TISSUE_QUANTILE)) / 3
     return np.nan

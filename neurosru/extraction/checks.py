@@ -1,7 +1,5 @@
 """The faults that only a cohort's voxels show."""
 
-from collections import defaultdict
-
 import numpy as np
 
 from neurosru.dti.direction import pooled
@@ -11,7 +9,7 @@ from neurosru.extraction import causes, evidence
 from neurosru.extraction.options import Inputs
 from neurosru.extraction.problems import ProblemLog
 from neurosru.extraction.scan_files import ScanFiles
-from neurosru.text import listing
+from neurosru.geometry.tensors import check_one_unit, diffusivity_unit
 
 MAX_OUTSIDE = 0.5
 """A template's tract may run out of a tight field of view, but not by half."""
@@ -28,8 +26,6 @@ _UNDECIDED_DEGREES = 2
 _HEAD_SPREAD_MM = 6
 """Registered brains' centres lie within 3 mm or so of each other, as their masks and fields of view vary."""
 
-_UNITS = {1.0: "mm²/s", 1e-3: "µm²/ms", 1e-6: "µm²/s", 1e3: "10⁻³ m²/s", 1e6: "m²/s"}
-
 
 def check_measurements(
     jobs: dict[str, ScanFiles],
@@ -40,7 +36,7 @@ def check_measurements(
     findings: ProblemLog,
 ) -> None:
     """Add to ``findings``. ``measured`` is by tract, then subject; ``shared`` tracts are one file for all."""
-    _check_units(jobs, results, findings)
+    _check_units(results, findings)
     _check_writers(jobs, results, findings)
     accept = inputs.mirrored == "accept"
     agreements = {
@@ -68,22 +64,13 @@ def check_measurements(
             evidence.record(cause, findings, accept=accept)
 
 
-def _check_units(
-    jobs: dict[str, ScanFiles], results: dict[str, ScanMeasurement], findings: ProblemLog
-) -> None:
-    members = defaultdict(list)
-    for name, result in results.items():
-        if jobs[name].scan.scheme is None and np.isfinite(result.unit):
-            unit = float(f"{result.unit:.0e}")
-            members[_UNITS.get(unit, f"units of {unit:g} mm²/s")].append(name)
-    if len(members) > 1:
-        sets = "; ".join(
-            f"{unit} for {listing(names, 50)} (as in {jobs[names[0]].scan.images[0].path})"
-            for unit, names in members.items()
-        )
-        findings.problem(f"The tensor images are in different units: {sets}. Fit all subjects in one way.")
-    elif members and "mm²/s" not in members:
-        findings.note(f"The tensor images are in {next(iter(members))}, and were converted to mm²/s.")
+def _check_units(results: dict[str, ScanMeasurement], findings: ProblemLog) -> None:
+    typical = {name: each.diffusivity for name, each in results.items() if each.diffusivity > 0}
+    with findings.about():
+        check_one_unit(np.array([*typical.values()]), [*typical], "The tensor images")
+        for unit in {diffusivity_unit(each) for each in typical.values()}:
+            if unit.per_mm2_s != 1:
+                findings.note(f"The tensor images are in {unit.name}, and were converted to mm²/s.")
 
 
 def _check_writers(

@@ -8,6 +8,9 @@ from nibabel.affines import apply_affine
 
 Convention = Literal["fsl", "voxel", "world"]
 
+_HEADER_ROUNDING_MM = 1e-3
+"""Two programs' copies of one affine differ by less than this."""
+
 _MNI_BOXES = (
     ((-90.5, -126.5, -72.5), (90.5, 90.5, 108.5)),  # FSL's MNI152, SPM's templates
     ((-96.5, -132.5, -78.5), (96.5, 96.5, 114.5)),  # ICBM 2009c
@@ -75,6 +78,10 @@ class Grid:
         values = np.zeros(inside.shape, volume.dtype)
         values[inside] = volume[tuple(np.rint(voxels[inside]).astype(int).T)]
         return values
+
+    def coincides(self, other: "Grid") -> bool:
+        """Whether both grids are the same voxels, in the same storage order."""
+        return self.shape == other.shape and np.allclose(self.affine, other.affine, atol=_HEADER_ROUNDING_MM)
 
     def same_voxels(self, other: "Grid") -> bool:
         """Whether both grids are the same voxels, in any storage order."""

@@ -27,9 +27,6 @@ _SAMPLE = 20_000
 _NEARLY_AS_DEFINITE = 0.8
 """A wrong order leaves under a quarter as many voxels positive definite as the right one, in a brain."""
 
-_SAME_AFFINE_MM = 0.01
-"""Above the rounding of a header, and far below any voxel."""
-
 
 @dataclass(frozen=True)
 class TensorVolume:
@@ -76,9 +73,7 @@ def _open_eigensystem(paths: list[Path]) -> tuple[Image, ...]:
     images = tuple(map(open_image, paths))
     for image, volumes in zip(images, (1, 1, 1, 3, 3, 3), strict=True):
         grid = images[0].grid
-        if (image.grid.shape, image.n_volumes) != (grid.shape, volumes) or not np.allclose(
-            image.grid.affine, grid.affine, atol=_SAME_AFFINE_MM
-        ):
+        if image.n_volumes != volumes or not image.grid.coincides(grid):
             raise InputError(
                 f"{image.path} has the shape {image.shape}, but should have {volumes} volume(s) on the grid "
                 f"of {paths[0].name} ({grid.size}). Use the files of one dtifit run."

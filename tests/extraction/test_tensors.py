@@ -81,7 +81,7 @@ def test_an_order_that_contradicts_header_or_option_is_refused(tmp_path):
         ph.extracted(tmp_path, "b", tensor=TENSOR, tensor_format="fsl")
 
 
-@pytest.mark.parametrize("codes", ["LAS", "LPS"])
+@pytest.mark.parametrize("codes", ["LAS", "PSR"])
 def test_tortoise_writes_mrtrixs_order_in_voxel_axes(tmp_path, codes):
     image = nib.load(write(tmp_path / "a", "ants", codes, scale=1e6))
     ph.save(tmp_path / "a/tensor.nii.gz", image.get_fdata()[..., 0, [0, 2, 5, 1, 3, 4]], image.affine)
@@ -114,7 +114,7 @@ def test_one_foreign_unit_is_converted_and_mixed_units_are_refused(tmp_path):
         write(tmp_path / name, scale=scale)
     assert_true_tensors(tmp_path, "bd")
     assert_true_tensors(tmp_path, "e")
-    with pytest.raises(InputError, match="mm²/s for a, c .*µm²/ms for b, d"):
+    with pytest.raises(InputError, match=r"\(mm²/s\) for a, c; .*\(µm²/ms\) for b, d"):
         ph.extracted(tmp_path, "abcd", tensor=TENSOR)
 
 
