@@ -6,7 +6,7 @@ from neurosru.text import count
 MAX_NODES = 2000
 MAX_SCANS = 50_000
 MAX_ROWS = 20_000_000
-"""Scans times tracts times nodes: the rows of a long table. As tensors, these take about 5 GB to read."""
+"""Scans times tracts times nodes: the rows of a long table. As tensors, these take about 8 GB to read."""
 
 
 def check_size(scans: int, tracts: int, nodes: int) -> None:

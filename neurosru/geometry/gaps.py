@@ -90,14 +90,3 @@ def fill_inner_gaps(values: np.ndarray, missing: np.ndarray) -> np.ndarray:
     steps = np.where(both, np.diff(values, axis=1), 0).sum(axis=0) / np.maximum(scans, 1)
     shape = np.insert(steps * (scans >= _FEWEST_FOR_SHAPE), 0, 0, axis=0).cumsum(axis=0)
     return np.where(inner_gaps(missing)[trailing], shape + interpolate(values - shape, missing), values)
-
-
-def gap_fault(missing: np.ndarray) -> str:
-    return NO_USABLE_NODE if missing.all() else gap_faults(missing[None])[0]
-
-
-def fill_gaps(tensors: np.ndarray, missing: np.ndarray) -> np.ndarray:
-    from neurosru.geometry.spd import expm, logm
-
-    logs = logm(np.where(missing[:, None, None], np.eye(3), tensors))
-    return np.where(missing[:, None, None], expm(interpolate(logs[None], missing[None])[0]), tensors)

@@ -34,7 +34,9 @@ class Completed:
     filled : ndarray of int
         For each scan of the given tract, its nodes at which something is not as measured.
     notes : tuple of str
-        A sentence on a shortened span, and one on measures that were derived from others.
+        A sentence on the span, if it was shortened.
+    derived : int
+        How many of the filled nodes lacked only a measure that the others there determine.
     """
 
     tract: Tract
@@ -42,6 +44,7 @@ class Completed:
     reasons: np.ndarray
     filled: np.ndarray
     notes: tuple[str, ...] = ()
+    derived: int = 0
 
 
 def complete(tract: Tract, measures: Sequence[str], *, tensors: bool, name: str) -> Completed:
@@ -88,12 +91,9 @@ def complete(tract: Tract, measures: Sequence[str], *, tensors: bool, name: str)
             f"{name} was shortened to nodes {numbers[start]} to {numbers[stop]} (of {numbers[0]} to "
             f"{numbers[-1]}), because an end is missing in {count(lacking, 'scan')}."
         )
-    if derived := np.count_nonzero((missing & ~still_missing)[rows, span]):
-        notes.append(
-            f"{name} lacks a measure at {count(derived, 'node')} of single scans where the other measures "
-            "determine it, so it was calculated from those."
-        )
-    return Completed(_filled(chosen.subset(rows)).subset(nodes=span), rows, reasons, filled, tuple(notes))
+    derived = int(np.count_nonzero((missing & ~still_missing)[rows, span]))
+    whole = _filled(chosen.subset(rows)).subset(nodes=span)
+    return Completed(whole, rows, reasons, filled, tuple(notes), derived)
 
 
 def _missing(tract: Tract) -> np.ndarray:

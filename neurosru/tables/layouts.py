@@ -76,7 +76,8 @@ def from_wide(table: Table, measure: str) -> Table:
             raise InputError(
                 f"{table.source}: columns {first!r} and {match.string!r} name one node. Keep one."
             )
-    values = {name: np.full((len(table.cells), len(places)), np.nan) for name, _ in taken}
+    measures = dict.fromkeys(name for name, _ in taken)
+    values = {name: np.full((len(table.cells), len(places)), np.nan) for name in measures}
     for (name, place), column in zip(taken, number_block(table, list(taken.values())).T, strict=True):
         values[name][:, place] = column
     tracts, nodes = zip(*places, strict=True)

@@ -3,8 +3,8 @@
 import warnings
 from collections.abc import Collection
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
+from typing import TextIO
 
 import numpy as np
 import pandas as pd
@@ -12,10 +12,12 @@ import pandas as pd
 from neurosru.errors import InputError
 from neurosru.limits import MAX_ROWS
 from neurosru.tables.cells import MISSING, column_numbers, header_key, readings
-from neurosru.tables.rows import open_at_header, text_rows
-from neurosru.tables.text_table import EXACT_FLOATS, cell_text, header_names, map_distinct, read_table
+from neurosru.tables.rows import open_at_header, skip_to, text_rows
+from neurosru.tables.text_table import EXACT_FLOATS, cell_text, header_names, map_distinct, table_of_rows
 
-_MISSING_SPELLINGS = sorted({*MISSING, *map(str.upper, MISSING), "NaN"})
+_MISSING_SPELLINGS = ["", "n/a", "NA", "NaN", "nan"]
+"""Those that programs write. With any other, `parse_numbers` gets the column as text, which is slower."""
+
 _MAYBE_THOUSANDS = r"[^,]*|[+-]?[1-9]\d{0,2}(,\d{3})+|.*\..*"
 
 
@@ -38,49 +40,70 @@ def too_many_rows(source: str | Path) -> InputError:
     )
 
 
-def read_number_table(path: Path, keys: Collection[str], labels: Collection[str]) -> pd.DataFrame:
-    """`read_table` for a text file, with each column of plain numbers parsed, unless it is among ``labels``.
+def read_number_table(
+    path: Path, keys: Collection[str] = (), labels: Collection[str] = (), delimiter: str | None = None
+) -> Table:
+    """`read_table` for a text file, with the columns of plain numbers parsed, but for those among ``labels``.
 
-    Text is not yet stripped, and an empty cell is NaN.
+    Text is not yet stripped, and an empty cell may be NaN.
     """
-    with open_at_header(path, keys) as (file, _, _):
-        lines = sum(1 for _ in islice(file, 1, MAX_ROWS + 2))
-    if lines > MAX_ROWS:
-        raise too_many_rows(path)
-    label_keys = set(map(header_key, labels))
-    with open_at_header(path, keys) as (file, delimiter, start):
+    with open_at_header(path, keys) as (file, found, start):
+        delimiter = delimiter or found
         names = header_names(next(text_rows(path, file, delimiter, start))[1])
-        text = [column for column, name in enumerate(names) if header_key(name) in label_keys]
+        if (lines := _lines_left(file)) > MAX_ROWS:
+            raise too_many_rows(path)
+        label_keys = set(map(header_key, labels))
+        text = {column: name for column, name in enumerate(names) if header_key(name) in label_keys}
+        skip_to(file, start + 1)
+        cells = _parsed(file, delimiter, len(names), text)
+        named = [name.lower() for name in names if name]
+        if cells is not None and len(cells) == lines and len(set(named)) == len(named):
+            cells.index = pd.RangeIndex(start + 1, start + 1 + lines, name="line")
+            filler = _filler_rows(cells, text)
+            if text or not filler.any():
+                cells = (cells[~filler] if filler.any() else cells).set_axis(names, axis=1)
+                return Table(str(path), cells.drop(columns="", errors="ignore"))
+        # Only the strict reader can name the fault in a long row, an open quote or a repeated name, and tell
+        # an empty line from an unlabelled row of missing values.
+        skip_to(file, start)
+        return Table(str(path), table_of_rows(path, text_rows(path, file, delimiter, start)))
+
+
+def _lines_left(file: TextIO) -> int:
+    """Counted only until they pass the limit."""
+    lines, last = 0, "\n"
+    while lines <= MAX_ROWS and (block := file.read(2**20)):
+        lines, last = lines + block.count("\n"), block[-1]
+    return lines + (last != "\n")
+
+
+def _parsed(file: TextIO, delimiter: str, width: int, text: Collection[int]) -> pd.DataFrame | None:
+    """A row for each line that is left, under numbered columns; None if pandas finds them irregular."""
+    missing = {column: [""] if column in text else _MISSING_SPELLINGS for column in range(width)}
+    with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
+        warnings.simplefilter("ignore", pd.errors.DtypeWarning)
         try:
-            with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
-                warnings.simplefilter("ignore", pd.errors.DtypeWarning)
-                cells = pd.read_csv(
-                    file,
-                    sep=r"\s+" if delimiter == " " else delimiter,
-                    names=range(len(names)),
-                    index_col=False,
-                    dtype=dict.fromkeys(text, "category"),
-                    keep_default_na=False,
-                    na_values={c: [""] if c in text else _MISSING_SPELLINGS for c in range(len(names))},
-                    skip_blank_lines=False,
-                    skipinitialspace=True,
-                    **EXACT_FLOATS,
-                )
+            return pd.read_csv(
+                file,
+                sep=r"\s+" if delimiter == " " else delimiter,
+                names=range(width),
+                index_col=False,
+                dtype=dict.fromkeys(text, "category") or None,
+                keep_default_na=False,
+                na_values=missing if text else _MISSING_SPELLINGS,
+                skip_blank_lines=False,
+                skipinitialspace=True,
+                **EXACT_FLOATS,
+            )
         except (pd.errors.ParserError, pd.errors.ParserWarning):
-            cells = None
-    named = [name.lower() for name in names if name]
-    if cells is None or len(cells) != lines or len(set(named)) < len(named):
-        # Only the strict reader can say what is wrong with a long row, an open quote or a repeated name.
-        return read_table(path, keys)
-    cells.index = pd.RangeIndex(start + 1, start + 1 + lines, name="line")
-    if (filler := _filler_rows(cells, {column: names[column] for column in text})).any():
-        cells = cells[~filler]
-    return cells.set_axis(names, axis=1).drop(columns="", errors="ignore")
+            return None
 
 
 def _filler_rows(cells: pd.DataFrame, label_names: dict[int, str]) -> np.ndarray:
     """Which rows are empty, a comment or the header again."""
-    filler = cells.iloc[:, 1:].isna().to_numpy().all(axis=1)
+    filler = cells.iloc[:, -1].isna().to_numpy(copy=True)
+    if filler.any():
+        filler &= cells.iloc[:, 1:].isna().to_numpy().all(axis=1)
     first = map_distinct(cells[0][filler], lambda cell: cell_text(cell)[:1])
     filler[filler] = (first == "") | (first == "#")
     if label_names:

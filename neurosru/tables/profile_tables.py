@@ -19,7 +19,6 @@ from neurosru.tables.measures import clean_measures
 from neurosru.tables.node_grid import ABSENT, check_numbering, node_grid
 from neurosru.tables.sources import read_source
 from neurosru.tables.table_tensors import TableTensors, table_tensors
-from neurosru.tables.text_table import write_table
 from neurosru.text import listing
 
 
@@ -102,8 +101,8 @@ def _tracts(table: LongTable, content: TableTensors) -> tuple[dict[str, Tract], 
 def read_sequences(path: str | Path | pd.DataFrame, tracts: Sequence[str] | None = None) -> Profiles:
     """Read whole sequences of tensors, ready for `spdsru_test` and `cramer_test`.
 
-    This is `read_profiles` with the missing tensors dealt with, as in an analysis: short inner gaps are filled,
-    and a missing end shortens the tract or leaves its scan out, as ``notes`` and ``qc`` record.
+    This is `read_profiles` with missing tensors dealt with as in an analysis: short inner gaps are
+    filled, and a missing end shortens the tract or leaves its scan out, as ``notes`` and ``qc`` record.
 
     Examples
     --------
@@ -146,7 +145,3 @@ def profile_table(profiles: Profiles) -> pd.DataFrame:
             values = {measure: column for measure, column in values.items() if measure not in MEASURES}
         frames.append(pd.DataFrame(columns | values))
     return pd.concat(frames, ignore_index=True)
-
-
-def write_sequences(path: Path, sequences: Profiles) -> None:
-    write_table(path, profile_table(sequences))

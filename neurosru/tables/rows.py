@@ -18,6 +18,7 @@ Row = tuple[int, list[str]]
 
 DELIMITERS = "\t,;| "
 HEADER_SEARCH_ROWS = 100
+HEADER_SEARCH_CHARACTERS = 10_000
 UNREAD_SUFFIXES = (".xls", ".xlsb", ".ods", ".numbers", ".sav", ".mat", ".gz", ".zip")
 
 
@@ -62,10 +63,15 @@ def open_at_header(path: Path, keys: Collection[str]) -> Iterator[tuple[TextIO, 
         raise InputError(f"{path}: {suffix} files are not read. Save the table as .xlsx, .csv or .tsv.")
     with _readable(path), path.open(encoding="utf-8-sig", newline="") as file:
         delimiter, line = _layout(path, file, keys)
-        file.seek(0)
-        for _ in range(line - 1):
-            file.readline()
+        skip_to(file, line)
         yield file, delimiter, line
+
+
+def skip_to(file: TextIO, line: int) -> None:
+    """Make this line, counted from 1, the next to be read."""
+    file.seek(0)
+    for _ in range(line - 1):
+        file.readline()
 
 
 @contextmanager
@@ -129,7 +135,9 @@ def text_rows(path: Path, file: TextIO, delimiter: str, start: int) -> Iterator[
 
 def _layout(path: Path, file: TextIO, keys: Collection[str]) -> tuple[str, int]:
     """The delimiter and the header's line."""
-    head = [file.readline(csv.field_size_limit()) for _ in range(HEADER_SEARCH_ROWS)]
+    head: list[str] = []
+    while len(head) < HEADER_SEARCH_ROWS and sum(map(len, head)) < HEADER_SEARCH_CHARACTERS:
+        head.append(file.readline(csv.field_size_limit()))
 
     def rows(delimiter: str) -> Iterator[Row]:
         for line, text in enumerate(head, 1):

@@ -16,12 +16,10 @@ from neurosru.tables.number_table import Table, read_number_table, too_many_rows
 from neurosru.tables.rows import (
     NoHeaderError,
     is_workbook,
-    open_at_header,
     several_sheets,
-    text_rows,
     workbook_rows,
 )
-from neurosru.tables.text_table import FRAME_SOURCE, plain_frame, read_table, table_of_rows
+from neurosru.tables.text_table import FRAME_SOURCE, plain_frame, table_of_rows
 from neurosru.text import listing
 
 _PLACEHOLDER = re.compile(r"(\{(?:subject|session|tract|measure)\}|\*)")
@@ -89,23 +87,19 @@ def _files(path: Path) -> dict[Path, Fields]:
 def _file_tables(path: Path, fields: Fields, measure: str, nodes: dict[int, list[str]]) -> Iterator[Table]:
     """One file as long tables. ``nodes`` collects, by their number of rows, files that number no nodes."""
     if tracula := TRACULA_NAME.fullmatch(path.name):
-        with open_at_header(path, ()) as (file, _, line):
-            table = Table(str(path), table_of_rows(path, text_rows(path, file, " ", line)))
+        table = read_number_table(path, delimiter=" ")
         yield from_matrix(table, "subject", {"tract": tracula["tract"]}, tracula["measure"].lower())
-        return
-    try:
-        if is_workbook(path):
-            yield from _sheet_tables(path, fields, measure)
-        else:
-            yield _long(
-                Table(str(path), read_number_table(path, _HEADER_KEYS, _LABEL_HEADERS)), fields, measure
-            )
-    except NoHeaderError as error:
-        if "subject" not in fields:
-            raise InputError(f"{error} For one file a subject, put {{subject}} in the path.") from None
-        table = Table(str(path), read_table(path))
-        nodes.setdefault(len(table.cells), []).append(fields["subject"])
-        yield from_matrix(table, "tract", fields, measure)
+    elif is_workbook(path):
+        yield from _sheet_tables(path, fields, measure)
+    else:
+        try:
+            yield _long(read_number_table(path, _HEADER_KEYS, _LABEL_HEADERS), fields, measure)
+        except NoHeaderError as error:
+            if "subject" not in fields:
+                raise InputError(f"{error} For one file a subject, put {{subject}} in the path.") from None
+            table = read_number_table(path)
+            nodes.setdefault(len(table.cells), []).append(fields["subject"])
+            yield from_matrix(table, "tract", fields, measure)
 
 
 def _sheet_tables(path: Path, fields: Fields, measure: str) -> Iterator[Table]:

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from neurosru.errors import InputError
-from neurosru.files import write_text
 from neurosru.tables.cells import tidy
 from neurosru.tables.rows import Row, read_rows
 
@@ -144,11 +143,6 @@ def table_pieces(frame: pd.DataFrame) -> Iterator[str]:
     for start in range(0, len(frame), _PIECE_ROWS):
         columns = [_written_column(column) for _, column in frame.iloc[start : start + _PIECE_ROWS].items()]
         yield "\n".join(map("\t".join, zip(*columns, strict=True))) + "\n"
-
-
-def write_table(path: Path, frame: pd.DataFrame) -> None:
-    """Write `table_text` atomically."""
-    write_text(Path(path), table_text(frame))
 
 
 def _written_column(column: pd.Series) -> np.ndarray:

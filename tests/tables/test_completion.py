@@ -87,8 +87,7 @@ def als(data):
 def test_als_loses_nothing_where_only_fa_is_missing(als):
     results = [complete(tract, DTI, tensors=True, name=name) for name, tract in als.tracts.items()]
     assert all(len(result.tract.nodes) == 100 and not result.reasons.any() for result in results)
-    assert sum(result.filled.sum() for result in results) == 423
-    assert "lacks a measure at 54 nodes" in results[2].notes[0]
+    assert sum(result.filled.sum() for result in results) == sum(result.derived for result in results) == 423
 
 
 def test_fa_from_the_other_measures_is_close_to_the_true_one(als):

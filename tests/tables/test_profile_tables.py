@@ -344,7 +344,7 @@ def test_real_tables_with_missing_nodes(data, name):
     table = (
         pd.read_csv(path).rename(columns=str.lower).set_index(["subjectid", "tractid", "nodeid"]).sort_index()
     )
-    missing = table["ad"].isna() | ~(table["rd"] > 0)
+    missing = table["ad"].isna() | (table["rd"] <= 0)
     sequences = read_sequences(path)
     for row in sequences.qc.itertuples():
         count = missing[row.subject, row.tract][sequences.tracts[row.tract].nodes].sum()
