@@ -17,7 +17,8 @@ MIN_CLUSTERS, MIN_CLUSTER_FREEDOM = 5, 1.0
 
 def summing(codes: np.ndarray) -> csr_array:
     """The ``(sets, scans)`` matrix that sums over each set of scans with one code, from 0."""
-    return csr_array((np.ones(len(codes)), (codes, np.arange(len(codes)))))
+    ends = np.bincount(codes).cumsum()
+    return csr_array((np.ones(len(codes)), np.argsort(codes, kind="stable"), np.r_[0, ends]))
 
 
 def _renumbered(codes: np.ndarray) -> np.ndarray:
@@ -49,6 +50,14 @@ class Exchange:
     @cached_property
     def n_clusters(self) -> int:
         return int(self.clusters.max()) + 1
+
+    @cached_property
+    def block_sums(self) -> csr_array:
+        return summing(self.blocks)
+
+    @cached_property
+    def cluster_sums(self) -> csr_array:
+        return summing(self.clusters)
 
     @cached_property
     def independent(self) -> bool:
@@ -109,12 +118,9 @@ class Design:
     def two_groups(self) -> bool:
         return self.term.kind == "groups" and len(self.term.levels) == 2
 
-    @cached_property
-    def _block_means(self) -> csr_array:
-        return csr_array(summing(self.exchange.blocks) / np.bincount(self.exchange.blocks)[:, None])
-
     def _centred(self, columns: np.ndarray) -> np.ndarray:
-        return columns - (self._block_means @ columns)[self.exchange.blocks]
+        means = (self.exchange.block_sums @ columns).T / np.bincount(self.exchange.blocks)
+        return columns - means.T[self.exchange.blocks]
 
     def _extended(self, basis: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """``basis`` with what each of ``columns`` adds to it and to the blocks, if anything."""
@@ -179,7 +185,7 @@ class Design:
     @cached_property
     def cluster_freedom(self) -> np.ndarray:
         """For each contrast, about how many equally informative clusters it rests on, less one."""
-        shares = summing(self.exchange.clusters) @ self.regressors.T**2
+        shares = self.exchange.cluster_sums @ self.regressors.T**2
         return 1 / (shares**2).sum(axis=0) - 1
 
     def subset(self, rows: np.ndarray) -> "Design":

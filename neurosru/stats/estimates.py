@@ -34,7 +34,7 @@ def _estimate(values: np.ndarray, design: Design) -> Arrays:
     quantile = stdtrit(freedom, 0.975)
 
     groups = np.zeros(design.n, int) if design.groups is None else design.groups
-    means = summing(groups) @ values / np.bincount(groups)[:, None]
+    means = (np.arange(groups.max() + 1)[:, None] == groups) @ values / np.bincount(groups)[:, None]
     departures = values - means[groups]
     spread = np.sqrt((departures**2).sum(axis=0) / (design.n - len(means)))
     spans = np.array([[contrast.span] for contrast in design.term.contrasts])
@@ -72,7 +72,7 @@ def _single_scans(errors: np.ndarray, regressor: np.ndarray, design: Design) -> 
 
 def _clusters(errors: np.ndarray, regressor: np.ndarray, design: Design) -> tuple[np.ndarray, np.ndarray]:
     """A unit regressor's cluster sandwich variance, and degrees of freedom from the design alone."""
-    by_cluster = summing(design.exchange.clusters) * regressor
+    by_cluster = design.exchange.cluster_sums * regressor
     variance = fitted_shares(design, regressor)[2] ** 2 @ (by_cluster @ errors) ** 2
     return variance, np.full_like(variance, 1 / ((by_cluster @ regressor) ** 2).sum() - 1)
 

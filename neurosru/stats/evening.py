@@ -8,7 +8,7 @@ person or family share a size.
 
 import numpy as np
 
-from neurosru.design.matrices import Design, summing
+from neurosru.design.matrices import Design
 from neurosru.stats.filters import robust_spread
 from neurosru.stats.scores import divided
 
@@ -16,11 +16,11 @@ _FULL_AT_IMBALANCE = 0.25
 """Groups of 10 and 20 are past this, and need all of it. Equal groups need none, and would lose power."""
 
 _ENOUGH_TO_STUDENTISE = 60
-"""With this many clusters' worth of weight, t allows for any unequal spread by itself. Evening would then only
-make the test one of medians, which a large cohort can tell from means."""
+"""With this many clusters' worth of weight, t allows for any unequal spread by itself. Evening would then
+only make the test one of medians, which a large cohort can tell from means."""
 
 _SLIGHT = 0.2
-"""A need below this is met by evening in a cohort of any size, which is quicker than t."""
+"""A need up to this is met by evening in a cohort of any size, which is quicker than t."""
 
 _ROUNDS = 4
 """Sizes and the weighted fit depend on each other, and hardly move after this many turns."""
@@ -35,8 +35,9 @@ def _effective_clusters(design: Design) -> float:
 
 
 def _need(design: Design) -> float:
+    """In tenths, so that nearly equal groups are left as they are."""
     imbalance = 1 - _effective_clusters(design) / design.exchange.n_clusters
-    return round(float(np.clip(imbalance / _FULL_AT_IMBALANCE, 0, 1)), 9)
+    return round(float(np.clip(imbalance / _FULL_AT_IMBALANCE, 0, 1)), 1)
 
 
 def _too_large_to_even(design: Design) -> bool:
@@ -55,30 +56,31 @@ def evening_strength(design: Design) -> float:
 
 def evened(residuals: np.ndarray, design: Design) -> np.ndarray:
     """``(scans, nodes, channels)`` residuals, each scan's channel divided by its size as far as needed."""
-    if not (strength := evening_strength(design)):
+    if not (strength := evening_strength(design)) or not residuals.any():
         return residuals
-    channels = [_evened(channel, design, strength) for channel in np.moveaxis(residuals, -1, 0)]
-    return np.stack(channels, axis=-1)
-
-
-def _evened(values: np.ndarray, design: Design, strength: float) -> np.ndarray:
-    precision = divided(np.ones(values.shape[1]), robust_spread(values)[1]) ** 2
-    clusters, rest = design.exchange.clusters, values
+    exchange, spread = design.exchange, robust_spread(residuals)[1]
+    precision = divided(np.ones_like(spread), spread).T[..., None] ** 2
+    values = rest = np.ascontiguousarray(residuals.mT)
     for _ in range(_ROUNDS):
-        sizes = np.sqrt(np.bincount(clusters, rest**2 @ precision) / np.bincount(clusters))[clusters]
-        if not np.median(sizes):
-            return values
-        weights = np.maximum(sizes / np.median(sizes), _LEAST_SIZE) ** -strength
+        squares = exchange.cluster_sums @ (rest.swapaxes(0, 1) ** 2 @ precision)[..., 0].T
+        sizes = np.sqrt(squares / np.bincount(exchange.clusters)[:, None])[exchange.clusters]
+        weights = np.maximum(divided(sizes, np.median(sizes, axis=0)), _LEAST_SIZE)[..., None] ** -strength
         rest = _weighted_residuals(values, design, weights)
-    return rest * weights[:, None]
+    return (rest * weights).mT
 
 
 def _weighted_residuals(values: np.ndarray, design: Design, weights: np.ndarray) -> np.ndarray:
-    """About the weighted least-squares fit of the blocks and the nuisance terms."""
-    blocks = design.exchange.blocks
-    sums, totals = summing(blocks) * weights, np.bincount(blocks, weights)[:, None]
-    rest, basis = (each - (sums @ each / totals)[blocks] for each in (values, design.basis))
-    if basis.size:
-        weighted = basis.T * weights
-        rest -= basis @ np.linalg.solve(weighted @ basis, weighted @ rest)
+    """Of ``(scans, channels, nodes)`` values, about each channel's weighted fit of blocks and nuisance."""
+    sums = design.exchange.block_sums
+    totals = (sums @ weights[..., 0])[..., None]
+
+    def centred(columns: np.ndarray) -> np.ndarray:
+        means = (sums @ (weights * columns).reshape(design.n, -1)).reshape(*totals.shape[:2], -1) / totals
+        return columns - means[design.exchange.blocks]
+
+    rest = centred(values)
+    if design.basis.size:
+        basis = centred(design.basis[:, None]).swapaxes(0, 1)
+        weighted = (basis * weights.swapaxes(0, 1)).mT
+        rest -= (basis @ np.linalg.solve(weighted @ basis, weighted @ rest.swapaxes(0, 1))).swapaxes(0, 1)
     return rest

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from neurosru.design.matrices import Design, summing
+from neurosru.design.matrices import Design
 
 _LEAST_VARIANCE = {np.dtype(np.float32): 1e-6, np.dtype(np.float64): 1e-12}
 """As a share of a column's whole variance: about what rounding leaves of a perfect fit."""
@@ -102,8 +102,8 @@ def fitted_shares(design: Design, regressor: np.ndarray) -> tuple[np.ndarray, np
     """
     exchange, columns = design.exchange, [design.basis, design.directions]
     if not exchange.blocks_in_clusters:
-        columns.append(summing(exchange.blocks).T.toarray() / np.sqrt(np.bincount(exchange.blocks)))
-    basis, by_cluster = np.column_stack(columns), summing(exchange.clusters)
+        columns.append(exchange.block_sums.T.toarray() / np.sqrt(np.bincount(exchange.blocks)))
+    basis, by_cluster = np.column_stack(columns), exchange.cluster_sums
     overlaps, shares = by_cluster @ (regressor[:, None] * basis), by_cluster @ regressor**2
     return basis, overlaps, np.sqrt(divided(shares, np.maximum(shares - (overlaps**2).sum(1), 1e-6 * shares)))
 
@@ -126,7 +126,7 @@ class ClusterT:
 
     @classmethod
     def of(cls, residuals: np.ndarray, design: Design, dtype: type) -> "ClusterT":
-        columns, by_cluster = _unit_rows(residuals, float).T, summing(design.exchange.clusters)
+        columns, by_cluster = _unit_rows(residuals, float).T, design.exchange.cluster_sums
 
         def stored(values: np.ndarray) -> np.ndarray:
             return np.ascontiguousarray(values.T, dtype)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 import pandas as pd
 
-from neurosru.design.matrices import Design, summing
+from neurosru.design.matrices import Design
 from neurosru.design.relabellings import Relabellings
 from neurosru.errors import InputError
 from neurosru.files import safe_names
@@ -67,7 +67,7 @@ def _design_files(tract: TractPlan, relabellings: Relabellings) -> dict[str, Ite
 
 def _matrix(design: Design) -> np.ndarray:
     """The tested columns, an intercept for each block, and the nuisance columns that add to them."""
-    matrix = np.column_stack([design.tested, summing(design.exchange.blocks).T.toarray()])
+    matrix = np.column_stack([design.tested, design.exchange.block_sums.T.toarray()])
     for column in design.nuisance.T:
         wider = np.column_stack([matrix, column])
         if np.linalg.matrix_rank(wider) == wider.shape[1]:

@@ -58,7 +58,7 @@ def _model(plan: Plan, outcomes: Sequence[Outcome], refit: Refit | None) -> list
     sentences = [
         f"An SPD-SRU (Chakraborty et al., 2018) of {LAYERS} layers was fitted without the labels "
         f"({POOLED_STEPS} Adam steps) to predict each node's centred tensor from those before it. The "
-        "layer is the paper's; the centring, the loss and the test statistics are neurosru's."
+        "layer is the paper's; the centring, the loss and the statistics are neurosru's."
     ]
     trainings = [outcome.prepared.training for outcome in outcomes]
     if thinned := sum(each.stride > 1 for each in trainings if each):
