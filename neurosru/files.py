@@ -59,7 +59,7 @@ def read_arrays(path: Path) -> Arrays:
 
 
 def safe_names(names: Iterable[str]) -> dict[str, str]:
-    """For each of the user's names, one that is safe in a file name, and unique even where case is ignored."""
+    """For each of the user's names, one that is safe in a file name and unique even if case is ignored."""
     safe: dict[str, str] = {}
     taken: set[str] = set()
     for name in names:

@@ -159,7 +159,7 @@ def main() -> None:
         terminal.say((f"Error: {with_flags(problem)}" for problem in error.problems), terminal.err)
         sys.exit(2)
     except OSError as error:
-        terminal.say([f"Error: {error}. {_RESUME}"], terminal.err)
+        terminal.say([f"Error: {with_flags(str(error))}. {_RESUME}"], terminal.err)
         sys.exit(1)
     except SystemExit as stop:
         if stop.code != 130:

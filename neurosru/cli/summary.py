@@ -47,7 +47,7 @@ def show_extraction(profiles: Profiles, folder: Path) -> None:
 
 def show_check(found: "Checked") -> None:
     if design := found.design:
-        say([design.summary, f"Model: ~ {design.formula}", *map(with_flags, design.coding)])
+        say([f"Design: {design.summary}.", f"Model: ~ {design.formula}", *map(with_flags, design.coding)])
         if len(design.balance):
             table = design.balance.assign(smd=[signed(smd, 2) for smd in design.balance["smd"]])
             show_table(table.rename(columns=lambda name: _BALANCE_HEADINGS.get(name, name.capitalize())))

@@ -62,12 +62,16 @@ def in_threads(tasks: Tasks, workers: int) -> Finished:
 
 def in_processes(tasks: Tasks, workers: int) -> Finished:
     from joblib import Parallel, delayed, parallel_config
+    from joblib.externals.loky.process_executor import TerminatedWorkerError
 
     with parallel_config("loky", inner_max_num_threads=1, initializer=_end_with, initargs=(os.getpid(),)):
         # Without max_nbytes, joblib would pass large arrays through temporary files.
         parallel = Parallel(workers, return_as="generator_unordered", max_nbytes=None)
-    with parallel:
-        yield from parallel(delayed(in_worker)(index, task) for index, task in tasks.items())
+    try:
+        with parallel:
+            yield from parallel(delayed(in_worker)(index, task) for index, task in tasks.items())
+    except TerminatedWorkerError:
+        raise ChildProcessError("A worker was killed. If memory ran out, lower `n_jobs`") from None
 
 
 def _end_with(parent: int) -> None:

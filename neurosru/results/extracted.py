@@ -58,9 +58,9 @@ def read_profiles(source: str | os.PathLike | pd.DataFrame, tracts: Sequence[str
         return profile_tables.read_profiles(source, tracts)
     path = Path(source).expanduser().absolute()
     finish_interrupted(path if path.is_dir() else path.parent)
-    if (path / _RECORD).is_file():
+    if _has_extraction(path):
         path /= TENSORS
-    if not (path.is_file() and (path.parent / _RECORD).is_file()):
+    if not (path.is_file() and _has_extraction(path.parent)):
         return profile_tables.read_profiles(path, tracts)
     record, digest = read_record(path.parent / _RECORD), file_hash(path)
     if record.get("tensors") != digest:
@@ -78,6 +78,12 @@ def read_profiles(source: str | os.PathLike | pd.DataFrame, tracts: Sequence[str
     with reading(path.parent / _ARRAYS):
         profiles = unpack(read_npz(path.parent / _ARRAYS), Profiles)
     return _narrowed(replace(profiles, provenance=provenance), tracts, path)
+
+
+def _has_extraction(folder: Path) -> bool:
+    """Whether either of our files is there, so that the loss of the other is not passed over."""
+    record = folder / _RECORD
+    return (folder / _ARRAYS).is_file() or (record.is_file() and b'"format_version"' in record.read_bytes())
 
 
 def _narrowed(profiles: Profiles, tracts: Sequence[str] | None, path: Path) -> Profiles:

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 P_CONVENTION = "Each cell is p corrected over the tracts, with the raw p in brackets."
 _TRACTS_IN_REPR = 8
+_REPORT_MARK = b"neurosru report</title>"
 
 
 @dataclass(frozen=True, repr=False)
@@ -68,12 +69,16 @@ class Results(ResultData):
         return folder
 
     def report(self, path: str | os.PathLike) -> Path:
-        """Write the report as one offline HTML file, in place of any at ``path``, and return its path."""
+        """Write the report as one offline HTML file, and return its path. Only a report is replaced."""
         from neurosru.report.page import render
 
         path = Path(path).expanduser()
         if path.is_dir():
             raise InputError(f"{path} is a folder. Name the report's file, such as {path / 'report.html'}.")
+        if path.is_file() and (content := path.read_bytes()) and _REPORT_MARK not in content:
+            raise InputError(
+                f"{path} is not a report of neurosru's, and would be replaced. Choose another name."
+            )
         write_text(path, render(self).html)
         return path
 

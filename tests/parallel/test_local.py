@@ -69,6 +69,11 @@ def test_workers_follow_the_allocation(monkeypatch):
         Executor(0)
 
 
+def test_a_killed_worker_is_explained():
+    with pytest.raises(ChildProcessError, match="lower `n_jobs`"):
+        Executor(2).run("", [partial(os._exit, 1)] * 2)
+
+
 def test_workers_end_when_their_parent_is_killed():
     program = (
         "import time; from neurosru.parallel import Executor;"

@@ -71,7 +71,10 @@ def test_results_come_back_whole_and_draw_the_same_report(results, tmp_path):
     saved = neurosru.read_results(results.save(tmp_path / "out"))
     assert_equal(asdict(saved), asdict(results))
     assert {path.stem for path in tmp_path.glob("out/*.tsv")} == set(TABLES)
-    assert saved.report(tmp_path / "page.html").read_bytes() == (tmp_path / "out/report.html").read_bytes()
+    page = (tmp_path / "out/report.html").read_bytes()
+    assert saved.report(tmp_path / "out/report.html").read_bytes() == page
+    with pytest.raises(neurosru.InputError, match="not a report"):
+        saved.report(tmp_path / "out/results.tsv")
     assert saved.plot(TRACT).axes
     results.save(tmp_path / "out", report=False)
     assert not (tmp_path / "out/report.html").exists() and not (tmp_path / "out/figures").exists()
@@ -128,3 +131,16 @@ def test_profiles_come_back_whole_unless_their_table_was_changed(profiles, tmp_p
     np.testing.assert_array_equal(changed.tracts[TRACT].values["fa"], profiles.tracts[TRACT].values["fa"])
     with pytest.raises(neurosru.InputError, match=r"tensors\.tsv changed after"):
         neurosru.save_profiles(profiles, tmp_path)
+
+
+def test_half_an_extraction_is_named_and_a_users_own_is_ignored(profiles, tmp_path):
+    table = neurosru.save_profiles(profiles, tmp_path)
+    for name in ("record.json", "profiles.npz"):
+        path = tmp_path / "extraction" / name
+        path.rename(tmp_path / name)
+        with pytest.raises(neurosru.InputError, match=f"{name} is missing"):
+            neurosru.read_profiles(table)
+        (tmp_path / name).rename(path)
+    path.unlink()
+    (tmp_path / "extraction" / "record.json").write_text('{"operator": "me"}')
+    assert neurosru.read_profiles(table).tracts[TRACT].anatomy is None
