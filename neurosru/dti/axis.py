@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import null_space
-from scipy.spatial.transform import Rotation
 
 from neurosru.dti.centreline import centreline, locate
 from neurosru.dti.cloud import Cloud, weighted_quantile
@@ -66,10 +65,11 @@ def shape_of(cloud: Cloud) -> TractShape:
     return TractShape(covariance, line, _is_bent(cloud, line, covariance), _widths(cloud, line))
 
 
-def choose_axes(copies: Sequence[TractShape], *, posed: bool) -> list[TractAxis]:
+def choose_axes(copies: Sequence[TractShape]) -> list[TractAxis]:
     """One rule for all subjects' copies of a tract.
 
-    Where ``posed``, each copy lies as its subject's head did, and the cuts turn with it.
+    A straight tract is cut across one direction in all, because a copy's own long axis turns when it loses an
+    end. The registration of the tissue then tilts the cuts with the head.
     """
     if np.mean([each.bent for each in copies]) >= 0.5:
         chords = np.array([each.line[-1] - each.line[0] for each in copies])
@@ -79,16 +79,7 @@ def choose_axes(copies: Sequence[TractShape], *, posed: bool) -> list[TractAxis]
             for each, chord in zip(copies, chords, strict=True)
         ]
     shapes = [each.covariance / np.trace(each.covariance) for each in copies]
-    direction = _direction(np.mean(shapes, axis=0))
-    common, elongation = _long_axis(np.mean(shapes, axis=0))
-    if not posed or elongation < _MIN_ELONGATION:
-        return [TractAxis(direction)] * len(copies)
-    axes = []
-    for shape in shapes:
-        own = _long_axis(shape)[0]
-        turn = Rotation.align_vectors([own if own @ common > 0 else -own], [common])[0]
-        axes.append(TractAxis(turn.apply(direction)))
-    return axes
+    return [TractAxis(_direction(np.mean(shapes, axis=0)))] * len(copies)
 
 
 def _long_axis(covariance: np.ndarray) -> tuple[np.ndarray, float]:

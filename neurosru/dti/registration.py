@@ -9,33 +9,31 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from scipy.ndimage import gaussian_filter
-from scipy.sparse import csr_array
 
+from neurosru.dti.mean_tube import MeanTube, Observed, mean_tube
 from neurosru.dti.tube import KNOT_SPACING, RADIUS, Tube, spline_basis
+from neurosru.geometry.batched import eigenvalues
 from neurosru.geometry.tensors import from_components
 
 _SCHEDULE = ((2.0, 3), (1.0, 5))
 """The mean tube's resolution in kernel widths, and the rounds at it. Coarse rounds reach farther."""
 
-_OFFSET_SD, _SCALE_SD, _SHIFT_SD = 0.05, 0.04, 1.0
+_OFFSET_SD, _SCALE_SD, _SHIFT_SD = 0.1, 0.08, 1.0
 """How wrong a first guess may be: as shares of the tract's length, and across it in kernel widths."""
 
-_TILT_SD = 0.1
-"""Radians. The long axis of a curved tract turns by about this much when an end is lost."""
+_TILT_SD = 0.25
+"""Radians. Heads lie up to this far turned from the usual pose."""
+
+_LEVEL_SD = 1.0
+"""So wide that a tract which is more diffusive all over is never moved to where the others are, too."""
 
 _PATCH = 3.0
 """In kernel widths. Subjects differ in patches of about this size, which each count as one observation."""
 
-_MIN_SD = 0.01
-"""Of a log diffusivity. Differences under this come from the voxel grids."""
-
 _OUTLIER_SDS = 2.0
 """A voxel this far from the mean tube counts half."""
 
-_DOUBT = 2.0
-"""Standard deviations by which a slope must stand out. A lesion's edge in up to 80% of scans does not."""
-
+_MAX_AVERAGED = 200
 _MAX_VOXELS = 2500
 """Of one tube. More would fall into the same patches."""
 
@@ -49,7 +47,9 @@ class Match:
     origin, scale : float
         The cohort's position ``x`` lies at ``origin + scale * x`` along the scan's tract.
     tilt : (3,) ndarray
-        Added to the normal of the cross-sections, which were turned by a guess at the head's pose.
+        Added to the normal of the cross-sections, to turn them with the head.
+    levels : (2,) ndarray
+        What is added to the logs of axial and radial diffusivity all over, which says nothing of place.
     shifts : (knots, 2) ndarray
         A spline, over the whole tube, from the middle of the scan's map to the cohort's centreline.
     """
@@ -57,7 +57,16 @@ class Match:
     origin: float
     scale: float
     tilt: np.ndarray = field(default_factory=lambda: np.zeros(3))
+    levels: np.ndarray = field(default_factory=lambda: np.zeros(2))
     shifts: np.ndarray = field(default_factory=lambda: np.zeros((0, 2)))
+
+    @property
+    def vector(self) -> np.ndarray:
+        return np.concatenate([[self.origin, self.scale], self.tilt, self.levels, self.shifts.ravel()])
+
+    @classmethod
+    def from_vector(cls, vector: np.ndarray) -> "Match":
+        return cls(vector[0], vector[1], vector[2:5], vector[5:7], vector[7:].reshape(-1, 2))
 
 
 @dataclass(frozen=True)
@@ -85,50 +94,6 @@ class _Sample:
     weights: np.ndarray
 
 
-@dataclass(frozen=True)
-class _Lattice:
-    """Points ``step`` mm apart in the cohort's tube, from ``corner``."""
-
-    corner: np.ndarray
-    step: float
-    shape: tuple[int, ...]
-
-    def interpolation(self, points: np.ndarray) -> csr_array:
-        """The ``(points, lattice)`` trilinear weights."""
-        at = ((points - self.corner) / self.step).clip(0, np.array(self.shape) - 1 - 1e-6)
-        low = at.astype(int)
-        x, y, z = (np.stack([1 - share, share], axis=1) for share in (at - low).T)
-        weights = x[:, :, None, None] * y[:, None, :, None] * z[:, None, None, :]
-        strides = np.array([self.shape[1] * self.shape[2], self.shape[2], 1])
-        columns = (low @ strides)[:, None] + strides @ np.indices((2, 2, 2)).reshape(3, 8)
-        rows = np.arange(0, columns.size + 1, 8)
-        return csr_array((weights.ravel(), columns.ravel(), rows), (len(points), int(np.prod(self.shape))))
-
-    def average(self, sums: np.ndarray, weights: np.ndarray, blur: float) -> np.ndarray:
-        """``(lattice, k)`` sums over their ``(lattice,)`` weights, after blurring both by ``blur`` steps."""
-        stacked = np.column_stack([sums, weights]).reshape(*self.shape, -1)
-        blurred = gaussian_filter(stacked, blur, mode="constant", radius=2, axes=(0, 1, 2)).reshape(
-            len(sums), -1
-        )
-        return blurred[:, :-1] / np.maximum(blurred[:, -1:], 1e-30)
-
-    def slopes(self, values: np.ndarray) -> np.ndarray:
-        """Of ``(lattice, k)`` values, as ``(lattice, k, 3)``."""
-        slopes = np.gradient(values.reshape(*self.shape, -1), self.step, axis=(0, 1, 2))
-        return np.stack(slopes, axis=-1).reshape(*values.shape, 3)
-
-
-@dataclass(frozen=True)
-class _MeanTube:
-    """On a lattice: the cohort's values, their spread and slopes, and the slopes that all scans share."""
-
-    lattice: _Lattice
-    values: np.ndarray
-    spread: np.ndarray
-    slopes: np.ndarray
-    landmarks: np.ndarray
-
-
 def register(tubes: Sequence[Tube], guesses: Sequence[Match], width: float, length: float) -> list[Match]:
     """Refine ``guesses``, whose origins lie mid-tract. ``width`` is the kernel's, ``length`` the tract's."""
     samples = [_sample(tube, width) for tube in tubes]
@@ -138,12 +103,28 @@ def register(tubes: Sequence[Tube], guesses: Sequence[Match], width: float, leng
     ]
     matches = list(guesses)
     active = [k for k, each in enumerate(samples) if len(each.values)]
+    # Scans evenly spread through the cohort; more would not change their mean.
+    averaged = [
+        active[k] for k in np.linspace(0, len(active) - 1, min(len(active), _MAX_AVERAGED)).astype(int)
+    ]
     for resolution, rounds in _SCHEDULE if len(active) > 1 else ():
         for _ in range(rounds):
-            mean = _mean_tube([samples[k] for k in active], [matches[k] for k in active], resolution * width)
+            mean = mean_tube([_observed(samples[k], matches[k]) for k in averaged], resolution * width)
             for k in active:
-                matches[k] = _improved(matches[k], guesses[k], samples[k], mean, width, length)
+                sds = _doubts(guesses[k], width, length).vector
+                matches[k] = _improved(matches[k], guesses[k], samples[k], mean, sds)
     return matches
+
+
+def _doubts(guess: Match, width: float, length: float) -> Match:
+    """How wrong each part of a first guess may be, as standard deviations."""
+    return Match(
+        origin=_OFFSET_SD * length,
+        scale=_SCALE_SD,
+        tilt=np.full(3, _TILT_SD),
+        levels=np.full(2, _LEVEL_SD),
+        shifts=np.full_like(guess.shifts, _SHIFT_SD * width),
+    )
 
 
 def moved_coordinates(tube: Tube, match: Match, width: float) -> np.ndarray:
@@ -169,78 +150,38 @@ def _sample(tube: Tube, width: float) -> _Sample:
     if len(usable) > _MAX_VOXELS:
         ordered = usable[np.argsort(tube.coordinates[usable, 0], kind="stable")]
         rows = ordered[np.random.default_rng(0).permutation(len(usable))[:_MAX_VOXELS]]
-    eigenvalues = np.exp(np.linalg.eigvalsh(from_components(tube.tissue.logs[rows])))
-    values = np.log(np.stack([eigenvalues[:, 2], eigenvalues[:, :2].mean(axis=1)], axis=1))
+    rising = np.exp(eigenvalues(from_components(tube.tissue.logs[rows])))
+    values = np.log(np.stack([rising[:, 2], rising[:, :2].mean(axis=1)], axis=1))
     volume = np.pi * (RADIUS * width) ** 2 * (np.ptp(tube.coordinates[:, 0]) if len(usable) else 0)
     patches = volume / (_PATCH * width) ** 3 * len(usable) / max(len(tube.points), 1)
     weights = tube.tissue_share[rows] * patches / max(len(rows), 1)
     return _Sample(_places(tube, width, rows), values, weights)
 
 
-def _mean_tube(samples: list[_Sample], matches: list[Match], step: float) -> _MeanTube:
-    points = [s.places.in_cohort(match) for s, match in zip(samples, matches, strict=True)]
-    low = np.floor(np.min([each.min(axis=0) for each in points], axis=0) / step)
-    high = np.ceil(np.max([each.max(axis=0) for each in points], axis=0) / step)
-    lattice = _Lattice(low * step, step, tuple((high - low + 2).astype(int)))
-    maps = [lattice.interpolation(each) for each in points]
-    weights = sum(s.weights @ to_points for s, to_points in zip(samples, maps, strict=True))
-    values = np.zeros((len(weights), 2))
-    for blur in (0.7, 0.3, 0.3):
-        sums = 0
-        for s, to_points in zip(samples, maps, strict=True):
-            residuals = _levelled(s.values - to_points @ values, s.weights)
-            sums = sums + to_points.T @ (s.weights[:, None] * np.hstack([residuals, residuals**2]))
-        values = values + lattice.average(sums[:, :2], weights, blur)
-    spread = np.sqrt(lattice.average(sums[:, 2:], weights, 1.0) + _MIN_SD**2)
-    slopes = lattice.slopes(values)
-    landmarks = np.sign(slopes) * (np.abs(slopes) - _DOUBT * np.abs(lattice.slopes(spread))).clip(0)
-    return _MeanTube(lattice, values, spread, slopes, landmarks)
+def _observed(sample: _Sample, match: Match) -> Observed:
+    return Observed(sample.places.in_cohort(match), sample.values - match.levels, sample.weights)
 
 
-def _levelled(residuals: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Without their means: a tract that is more diffusive all over lies no differently."""
-    return residuals - weights @ residuals / weights.sum()
-
-
-def _improved(
-    match: Match, guess: Match, sample: _Sample, mean: _MeanTube, width: float, length: float
-) -> Match:
-    """One Gauss-Newton step, in which only the slopes that all scans share may pull."""
-    points = sample.places.in_cohort(match)
-    to_points = mean.lattice.interpolation(points)
-    spread = to_points @ mean.spread
-    residuals = _levelled(sample.values - to_points @ mean.values, sample.weights)
-    weights = sample.weights[:, None] / (spread**2 + (residuals / _OUTLIER_SDS) ** 2)
+def _improved(match: Match, guess: Match, sample: _Sample, mean: MeanTube, sds: np.ndarray) -> Match:
+    """One Gauss-Newton step, in which only landmarks pull. ``sds`` say how wrong ``guess`` may be."""
+    voxels = _observed(sample, match)
+    to_points = mean.lattice.interpolation(voxels.points)
+    residuals = voxels.values - to_points @ mean.values
+    patches = voxels.weights * (to_points @ mean.full)
+    weights = patches[:, None] / ((to_points @ mean.spread) ** 2 + (residuals / _OUTLIER_SDS) ** 2)
 
     def effects(slopes: np.ndarray) -> np.ndarray:
-        """``(voxels * 2, parameters)``: how the residuals change with each parameter, and with two levels."""
+        """``(voxels * 2, parameters)``: how the residuals change with each of ``Match.vector``."""
         at = (to_points @ slopes.reshape(-1, 6)).reshape(-1, 2, 3) / match.scale
+        along = (
+            at[..., :1]
+            * np.column_stack([np.ones(len(at)), voxels.points[:, 0], -sample.places.levers])[:, None]
+        )
+        levels = np.broadcast_to(-np.eye(2), (len(at), 2, 2))
         across = (sample.places.basis[:, None, :, None] * at[:, :, None, 1:]).reshape(len(at), 2, -1)
-        levels = np.broadcast_to(np.eye(2), (len(at), 2, 2))
-        columns = [
-            at[..., :1],
-            at[..., :1] * points[:, None, :1],
-            -at[..., :1] * sample.places.levers[:, None],
-            across,
-            levels,
-        ]
-        return np.concatenate(columns, axis=-1).reshape(2 * len(at), -1)
+        return np.concatenate([along, levels, across], axis=-1).reshape(2 * len(at), -1)
 
-    errors = np.r_[
-        match.origin - guess.origin, match.scale - guess.scale, match.tilt, match.shifts.ravel(), 0, 0
-    ]
-    sds = np.r_[
-        _OFFSET_SD * length, _SCALE_SD * guess.scale, [_TILT_SD] * 3, [_SHIFT_SD * width] * match.shifts.size
-    ]
-    prior = np.r_[sds**-2.0, 1e-6, 1e-6]
-    pulls = effects(mean.landmarks).T * weights.ravel()
-    step = np.linalg.solve(
-        pulls @ effects(mean.slopes) + np.diag(prior), -pulls @ residuals.ravel() - prior * errors
-    )
-    step = step[:-2].clip(-sds, sds)
-    return Match(
-        match.origin + step[0],
-        match.scale + step[1],
-        match.tilt + step[2:5],
-        match.shifts + step[5:].reshape(-1, 2),
-    )
+    pulls, prior = effects(mean.landmarks).T * weights.ravel(), sds**-2.0
+    gradient = pulls @ residuals.ravel() + prior * (match.vector - guess.vector)
+    step = np.linalg.solve(pulls @ effects(mean.slopes) + np.diag(prior), -gradient)
+    return Match.from_vector(match.vector + step / max(1, np.abs(step / sds).max()))

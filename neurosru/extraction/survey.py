@@ -107,7 +107,7 @@ def _cut_alike(
     tract: str, cohort: Cohort, found: dict[str, _FileSurvey], empty: dict[str, str], *, shared: bool
 ) -> TractSurvey:
     posed = not shared and _is_posed(tract, cohort)
-    axes = choose_axes([each.shape for each in found.values()], posed=posed) if found else []
+    axes = choose_axes([each.shape for each in found.values()]) if found else []
     kernel = None
     if found and not shared:
         voxel = np.median([cohort.scans[name].scan.images[0].grid.zooms for name in found])
