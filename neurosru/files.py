@@ -33,8 +33,9 @@ def write_text(path: Path, text: str) -> None:
     write_bytes(path, text.encode())
 
 
-def json_bytes(content: Mapping[str, Any]) -> bytes:
-    return (json.dumps(content, indent=2) + "\n").encode()
+def json_bytes(content: Mapping[Any, Any]) -> bytes:
+    """A JSON file. NumPy's numbers are written as Python's."""
+    return (json.dumps(content, indent=2, default=np.generic.item) + "\n").encode()
 
 
 def npz_bytes(arrays: Mapping[str, Any]) -> bytes:

@@ -1,7 +1,7 @@
 """Folders written by each released format version still open. Never regenerate them.
 
-``1`` and ``2`` are from `test`. ``1-run`` is from version 0.1.0's `run --export`, and ``1-extract`` from its
-`extract` over that, which left a figure behind.
+``1`` is from version 0.1.0's `test`, ``1-run`` from its `run --export`, and ``1-extract`` from its `extract`
+over that, which left a figure behind. ``2`` holds an extraction and its analysis.
 """
 
 import shutil
@@ -52,6 +52,21 @@ def test_a_stored_folder_opens_whole_and_redraws(name, cli, tmp_path):
     cli("report", folder)
     assert findings(results)[0] in (folder / "report.html").read_text("utf-8")
     assert "differ" in findings(results)[0]
+
+
+def test_the_extraction_of_format_2_opens_whole():
+    tract = read_profiles(STORED / "2").tracts["LM1"]
+    np.testing.assert_array_equal(
+        tract.tensors, read_sequences(STORED / "2/tensors.tsv").tracts["LM1"].tensors
+    )
+    assert len(tract.acquisition) == len(tract.snapshots) == 8 and tract.anatomy.node_image.voxels.max() == 4
+
+
+def test_the_scans_of_a_tract_that_format_1_skipped_were_not_tested(tmp_path):
+    folder = copy("1", tmp_path)
+    with (folder / "qc.tsv").open("a") as file:
+        file.write("sub-0008\tRM1\tpatient\ttrue\t\tn/a\t0\n")
+    assert len(read_results(folder).scans) == 8
 
 
 def test_format_1_is_saved_as_format_2_with_nothing_lost(tmp_path):

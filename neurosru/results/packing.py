@@ -6,6 +6,7 @@ The array ``contents`` holds JSON, in which each array is replaced by a referenc
 import json
 from dataclasses import fields, is_dataclass
 from functools import cache
+from types import GenericAlias
 from typing import Any, TypeVar
 
 import numpy as np
@@ -53,16 +54,16 @@ def unpack(arrays: Arrays, kind: type[Packed]) -> Packed:
 
 def typed(plain: Any, kind: type[Packed]) -> Packed:
     """Dicts and lists as the dataclasses and tuples that ``kind`` declares."""
-    return _adapter(kind).validate_python([plain])[0]
+    # A dataclass cannot be given a configuration directly, but a list of them can.
+    return _adapter(GenericAlias(list, kind)).validate_python([plain])[0]
 
 
 @cache
 def _adapter(kind: Any) -> TypeAdapter:
-    # A dataclass cannot be given a configuration directly, but a list of them can.
-    return TypeAdapter(list[kind], config=ConfigDict(arbitrary_types_allowed=True))
+    return TypeAdapter(kind, config=ConfigDict(arbitrary_types_allowed=True))
 
 
 def _column(cells: pd.Series | pd.Index) -> list:
     if isinstance(cells.dtype, np.dtype) and cells.dtype.kind in "biuf":
         return [cells.name, str(cells.dtype), cells.to_numpy()]
-    return [cells.name, str(cells.dtype), np.where(cells.isna(), None, cells.astype(object)).tolist()]
+    return [cells.name, str(cells.dtype), cells.to_numpy(object, na_value=None).tolist()]

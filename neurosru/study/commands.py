@@ -25,8 +25,8 @@ from neurosru.tables.subjects import Subjects, read_subjects
 
 
 def question_of(settings: Settings) -> Question:
-    options = settings.model_dump(include=set(Comparison.model_fields))
-    return Question(**options | {"exclude": settings.path("exclude") if settings.exclude else None})
+    question = Question(**settings.model_dump(include=set(Comparison.model_fields)))
+    return replace(question, exclude=settings.path("exclude")) if settings.exclude else question
 
 
 def executor_of(settings: Settings, cache: Path | None, progress: Progress | None) -> Executor:
@@ -86,7 +86,7 @@ def analyse_into(
         notes=tuple(map(with_flags, data.record.notes)),
         skipped={tract: with_flags(reason) for tract, reason in data.record.skipped.items()},
     )
-    results = Results(**vars(data) | {"record": record})
+    results = Results(**vars(replace(data, record=record)))
     executor.report("Saving the results")
     update.stage("results", result_files(results))
     if settings.export:

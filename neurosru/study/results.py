@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from neurosru.errors import InputError
-from neurosru.files import write_text
+from neurosru.files import json_bytes, write_text
 from neurosru.report.findings import findings
 from neurosru.report.wording import TEST_NAMES, both_p, headline_test
 from neurosru.results.data import ResultData
@@ -48,7 +48,7 @@ class Results(ResultData):
     @property
     def run(self) -> dict[str, Any]:
         """What ran: ``formula``, ``groups``, ``settings``, ``versions``, ``inputs``, ``models`` and more."""
-        return json.loads(json.dumps(run_record(self)))
+        return json.loads(json_bytes(run_record(self)))
 
     def save(self, folder: str | os.PathLike, *, report: bool = True) -> Path:
         """Write the folder that the commands write, and return its path.

@@ -104,7 +104,7 @@ def test_maps_hold_each_nodes_effect_where_it_lies(results, tmp_path):
 
 def test_a_significant_stretch_is_mapped_though_none_of_its_nodes_is(profiles, subjects, tmp_path):
     found = neurosru.analyse(
-        profiles, subjects, "group", compare=("c", "a"), node_range=(12, 21), n_resamples=199
+        profiles, subjects, "group", compare=("c", "a"), node_range=tuple(NODES[[2, -1]]), n_resamples=199
     )
     stretch = found.stretches[:1].assign(first=13, last=16)
     maps = replace(found, nodes=found.nodes.assign(p_fwer=0.5), stretches=stretch).save(

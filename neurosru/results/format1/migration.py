@@ -33,7 +33,7 @@ def migrated_results(folder: Path, run: dict[str, Any]) -> ResultData:
     _check_whole(folder, tables, run, lengths)
 
     results, nodes, qc = tables["results"], tables["nodes"], tables["qc"]
-    tested = qc[qc["included"]]
+    tested = _tested(qc, run)
     tracts = {}
     for k, (tract, name) in enumerate(tract_folders(run["tracts"]).items()):
         models = _MODELS if tract in run["models"] else ()
@@ -112,7 +112,7 @@ def _check_whole(
     folder: Path, tables: dict[str, pd.DataFrame], run: dict[str, Any], lengths: list[int]
 ) -> None:
     """The format recorded no row counts, but most follow from the other files."""
-    qc, modelled = tables["qc"], len(run["models"])
+    modelled = len(run["models"])
     rows = {
         "results": len(lengths) + 2 * modelled,
         "nodes": len(_MEASURES) * sum(lengths),
@@ -122,9 +122,14 @@ def _check_whole(
         with reading(folder / f"{name}.tsv"):
             expect_rows(tables[name], expected)
     with reading(folder / "qc.tsv"):
-        expect_rows(qc[qc["included"]], tables["results"].drop_duplicates("tract")["n"].sum())
+        expect_rows(_tested(tables["qc"], run), tables["results"].drop_duplicates("tract")["n"].sum())
     with reading(folder / "parts.tsv"):
         expect_rows(tables["parts"].drop_duplicates("tract"), modelled)
+
+
+def _tested(qc: pd.DataFrame, run: dict[str, Any]) -> pd.DataFrame:
+    """A scan counted as included in a tract that was skipped, too."""
+    return qc[qc["included"] & qc["tract"].isin(run["tracts"])]
 
 
 def _flags(qc: pd.DataFrame) -> np.ndarray:
