@@ -20,6 +20,9 @@ from neurosru.images.transforms.registration import load_transform, other_readin
 _STRETCHES = 16
 """About 7 mm each in a corticospinal tract: short beside its bends, yet long enough for a tangent."""
 
+MIN_STRETCHES = 3
+"""Fewer angles say nothing of their own spread."""
+
 _MIN_STRETCH_VOXELS = 1.5
 """The centres of shorter stretches show the voxel grid, not the tract."""
 
@@ -86,6 +89,11 @@ class Agreement:
         """The median angle as read, or NaN."""
         angles = self.angles[np.isfinite(self.angles[:, 0]), 0]
         return float(np.median(angles)) if len(angles) else np.nan
+
+    @property
+    def is_telling(self) -> bool:
+        """Whether the tensors have a direction in half the stretches, as they may not in a large lesion."""
+        return bool(np.isfinite(self.angles[:, 0]).sum() >= max(MIN_STRETCHES, len(self.angles) / 2))
 
 
 def pooled(agreements: Sequence[Agreement]) -> Agreement:

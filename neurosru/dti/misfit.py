@@ -11,16 +11,14 @@ from itertools import permutations
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from neurosru.dti.direction import SHIFTS, Agreement, degrees_between
+from neurosru.dti.direction import MIN_STRETCHES, SHIFTS, Agreement, degrees_between
 from neurosru.images.grid import Convention, Grid
-
-MIN_STRETCHES = 3
 
 _FITS_DEGREES = 22
 """A reading explains a misfit only if it leaves less than this mean angle, as any sound one does."""
 
 _GAIN_DEGREES, _GAIN_SHARE = 6, 0.3
-"""Other axes must take both off the mean angle. On sound tracts of a real head, none took off 3°."""
+"""Other axes must take both off the mean angle. A sound tract of a real head gains less."""
 
 _TIE_DEGREES = 1.5
 """A nearly straight tract cannot tell readings this close apart, so the simplest of them is named."""
@@ -30,14 +28,15 @@ _OFF_DEGREES, _PLACE_GAIN_DEGREES = 12, 3
 A lesion lowers anisotropy too, but leaves the direction, or none."""
 
 _SHIFT_ANISOTROPY_SHARE = 0.7
-"""Of the best shift's anisotropy along the tract. On a real head, a tract keeps over 0.9 where it is sound,
+"""Of the best shift's anisotropy along the tract. On a real head, a tract keeps over 0.85 where it is sound,
 about 0.8 when 3 mm off, and 0.1 to 0.6 when 10 mm off to one side."""
 
 _READING_ANISOTROPY_SHARE = 0.85
 """The same for another meaning of the transform. There are three at most, so chance gains less."""
 
-_TURNED_DEGREES = 25
-"""A free rotation mends any straight tract, so it is blamed only over this angle, and if it halves it."""
+_TURNED_DEGREES, _TURNED_OVER_COHORT = 25, 10
+"""A free rotation mends any straight tract. So it is blamed only if it halves a median angle that is over
+the first of these, or over the cohort's by the second."""
 
 _CHANCE_DEGREES = 60
 """The median angle between unrelated directions."""
@@ -85,17 +84,15 @@ class Turned(Misfit):
     degrees: float
 
 
-def explain(agreement: Agreement, grid: Grid) -> Misfit | None:
-    """The likeliest cause of a plain misfit, or None if no other reading is plainly better."""
-    if len(agreement.angles) < MIN_STRETCHES:
-        return None
+def explain(agreement: Agreement, grid: Grid, usual: float = np.inf) -> Misfit | None:
+    """The likeliest cause of a plain misfit, if there is one. ``usual`` is the cohort's angle."""
     if reading := _wrong_reading(agreement):
         return reading
-    rivals = [each for each in (wrong_axes(agreement, grid), misplaced(agreement)) if each]
-    return min(rivals, key=lambda each: each.mended) if rivals else _turned(agreement)
+    rivals = [each for each in (_wrong_axes(agreement, grid), misplaced(agreement)) if each]
+    return min(rivals, key=lambda each: each.mended) if rivals else _turned(agreement, usual)
 
 
-def wrong_axes(agreement: Agreement, grid: Grid) -> WrongAxes | WrongConvention | None:
+def _wrong_axes(agreement: Agreement, grid: Grid) -> WrongAxes | WrongConvention | None:
     """The mirroring, swap or convention of the input's axes that brings the tensors onto the tracts."""
     tangents, directions = _directed(agreement)
     as_read, given = degrees_between(tangents, directions), directions @ agreement.axes
@@ -179,11 +176,11 @@ def _better_placing(agreement: Agreement, placings: range, share: float) -> int 
     return max(better, key=totals.__getitem__, default=None)
 
 
-def _turned(agreement: Agreement) -> Turned | None:
+def _turned(agreement: Agreement, usual: float) -> Turned | None:
+    if not agreement.is_telling or agreement.angle < min(_TURNED_DEGREES, usual + _TURNED_OVER_COHORT):
+        return None
     tangents, directions = _directed(agreement)
     as_read = degrees_between(tangents, directions)
-    if len(as_read) < MIN_STRETCHES or np.median(as_read) < _TURNED_DEGREES:
-        return None
     directions = directions * np.where((tangents * directions).sum(axis=1, keepdims=True) < 0, -1, 1)
     # Along a straight tract, any roll about it fits. The identity, at a small weight, keeps the turn least.
     weights = np.r_[np.ones(len(tangents)), np.full(3, 0.01)]

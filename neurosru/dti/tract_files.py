@@ -19,7 +19,19 @@ MIN_STREAMLINES = 5
 """Fewer are a tracker's strays, and say nothing of where a tract runs."""
 
 THRESHOLD_SHARE = 0.02
-"""The default threshold, as a share of the map's typical value."""
+"""The default threshold, as a share of the map's typical value. It drops the haze of stray visits."""
+
+_NEGATIVE_SHARE = 0.5
+"""Of the highest value. Spline resampling undershoots by less; a map that goes lower is a statistic's."""
+
+_MAX_LENGTH_MM = 10_000
+"""A longer streamline is in micrometres or in no unit at all."""
+
+_MIN_CELLS_ALONG = 40
+"""Cells are 1 mm, or smaller for a bundle so short, as a mouse's, that it would have fewer than this."""
+
+_MAX_SAMPLES = 2_000_000
+"""50 MB of points, and still 200 along each of the most streamlines that are used."""
 
 
 class EmptyTract(Exception):
@@ -75,7 +87,7 @@ def _from_map(tract: TractFile) -> Cloud:
         return Cloud(apply_affine(affine, voxels), np.ones(len(voxels)), affine[:3, :3])
     voxels = np.argwhere((volume > 0) & np.isfinite(volume))
     values = volume[tuple(voxels.T)].astype(float)
-    if (lowest := np.fmin.reduce(volume, axis=None)) < -0.5 * values.max(initial=0):
+    if (lowest := np.fmin.reduce(volume, axis=None)) < -_NEGATIVE_SHARE * values.max(initial=0):
         raise InputError(
             f"{tract.path} has values down to {lowest:g}, so it is no mask or visit map. Check the path."
         )
@@ -84,7 +96,7 @@ def _from_map(tract: TractFile) -> Cloud:
     if not tract.is_weights:
         require_weights(volume, voxels, image)
     threshold = _threshold(tract, values)
-    kept = values >= threshold * (1 - 1e-6)
+    kept = values >= threshold * (1 - 1e-6)  # a float32 value may round to just under it
     if not kept.any():
         raise EmptyTract(f"no voxel of the tract map reaches the threshold {threshold:g}")
     if kept.sum() > MAX_CELLS:
@@ -105,31 +117,45 @@ def _threshold(tract: TractFile, values: np.ndarray) -> float:
 
 
 def _from_streamlines(lines: list[np.ndarray], path: Path) -> Cloud:
-    lines = [
-        line for line in lines if len(line) > 1 and np.isfinite(line).all() and np.ptp(line, axis=0).any()
-    ]
-    if len(lines) < MIN_STREAMLINES:
-        raise EmptyTract(f"{len(lines)} streamlines, under {MIN_STREAMLINES}")
-    arcs = [np.concatenate([[0], np.linalg.norm(np.diff(line, axis=0), axis=1).cumsum()]) for line in lines]
-    lengths = np.array([arc[-1] for arc in arcs])
-    if lengths.max() > 10_000:
+    vertices, arc, starts, lengths = _end_to_end(lines)
+    if len(lengths) < MIN_STREAMLINES:
+        raise EmptyTract(f"{len(lengths)} streamlines, under {MIN_STREAMLINES}")
+    if lengths.max() > _MAX_LENGTH_MM:
         raise InputError(f"{path} has a streamline of {lengths.max():.0f} mm. Save it in millimetres.")
-    size = min(1.0, float(np.median(lengths)) / 40)
-    count = int(np.clip(2 * np.median(lengths) / size, 20, 2_000_000 / len(lines)))
+    size = min(1.0, float(np.median(lengths)) / _MIN_CELLS_ALONG)
+    count = min(int(2 * np.median(lengths) / size), _MAX_SAMPLES // len(lengths))  # two samples a cell
     shares = (np.arange(count) + 0.5) / count
-    points = np.array(
-        [
-            [np.interp(shares * arc[-1], arc, axis) for axis in line.T]
-            for line, arc in zip(lines, arcs, strict=True)
-        ]
-    ).mT
+    at = starts[:, None] + shares * lengths[:, None]
+    points = np.stack([np.interp(at, arc, axis) for axis in vertices.T], axis=-1)
     order = _common_direction(points, lengths)[:, None] * (shares - 0.5) * lengths[:, None]
     return Cloud(points.reshape(-1, 3), np.repeat(lengths, count), np.eye(3), order.ravel()).pooled(size)
+
+
+def _end_to_end(lines: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """The streamlines as one path, so that one interpolation resamples them all.
+
+    Returns
+    -------
+    vertices, arc : (n, 3) and (n,) ndarray
+        The path, and the distance along it.
+    starts, lengths : (streamlines,) ndarray
+        Of the streamlines that are finite and have a length.
+    """
+    lines = [line for line in lines if len(line) > 1 and np.isfinite(line).all()]
+    vertices = np.concatenate([np.empty((0, 3)), *lines])
+    sizes = np.array([len(line) for line in lines], int)
+    ends = sizes.cumsum()
+    steps = np.diff(vertices, axis=0, prepend=vertices[:1])
+    arc = np.sqrt(np.einsum("ij,ij->i", steps, steps)).cumsum()
+    starts = arc[ends - sizes]
+    lengths = arc[ends - 1] - starts
+    return vertices, arc, starts[lengths > 0], lengths[lengths > 0]
 
 
 def _common_direction(points: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     """+1 or -1 for each of ``(streamlines, samples, 3)``, so that all run the same way."""
     backwards = points - points[:, ::-1]
+    # A long streamline, but no stray, sets the direction. The mean of all then corrects it.
     reference = backwards[np.argsort(lengths)[len(lengths) * 3 // 4]]
     for _ in range(2):
         signs = np.where(np.tensordot(backwards, reference) >= 0, 1.0, -1.0)

@@ -15,8 +15,9 @@ from neurosru.extraction.scan_files import ScanFiles
 _LIMIT_DEGREES = 35
 """Over this median angle nothing needs explaining. Sound tracts of a real head stay under 20°."""
 
-_COHORT_DEGREES, _COHORT_FACTOR = 12, 2
-"""A scan stands out from the cohort if its angle is larger by both. People differ by about 3°."""
+_COHORT_DEGREES, _COHORT_FACTOR = 18, 2
+"""A scan stands out from the cohort if its angle is larger by both. Sound arcuate bundles of five people
+range from 3° to 19°."""
 
 _COHORT_QUANTILE = 0.25
 """The cohort's angle is its lower quartile, which stays sound when a whole group or site is wrong."""
@@ -46,7 +47,7 @@ def find_astray_tracts(
     astray = {}
     for tract, names in scans.items():
         copies = [agreements[name][tract] for name in names]
-        failing = sum(each.angle > _LIMIT_DEGREES or misplaced(each) is not None for each in copies)
+        failing = sum(map(_is_astray, copies))
         if failing > len(names) / 2:
             astray[tract] = causes.astray_tract(tract, jobs[names[0]], failing, len(names))
     return astray
@@ -64,7 +65,7 @@ def _usual_angles(agreements: Mapping[str, Mapping[str, Agreement]]) -> dict[str
     angles = defaultdict(list)
     for tracts in agreements.values():
         for tract, agreement in tracts.items():
-            if np.isfinite(agreement.angle):
+            if agreement.is_telling:
                 angles[tract].append(agreement.angle)
     return {
         tract: float(np.quantile(each, _COHORT_QUANTILE, method="lower")) for tract, each in angles.items()
@@ -81,14 +82,18 @@ def _scan_causes(
         }
         if not tracts:
             continue
-        together = pooled([*tracts.values()])
-        if misfit := explain(together, job.scan.images[0].grid):
+        angles = {tract: each.angle for tract, each in tracts.items() if each.is_telling}
+        highest_usual = max((usual[tract] for tract in angles), default=np.inf)
+        if misfit := explain(pooled([*tracts.values()]), job.scan.images[0].grid, highest_usual):
             yield causes.explained(misfit, job, [*tracts])
-        angles = {tract: each.angle for tract, each in tracts.items() if np.isfinite(each.angle)}
         askew = [tract for tract, angle in angles.items() if _is_askew(angle, usual[tract])]
         if len(askew) > len(angles) / 2:
             own, cohort = (float(np.median([each[tract] for tract in askew])) for each in (angles, usual))
             yield causes.unexplained(job, askew, own, cohort if cohort < own else None)
+
+
+def _is_astray(agreement: Agreement) -> bool:
+    return (agreement.is_telling and agreement.angle > _LIMIT_DEGREES) or misplaced(agreement) is not None
 
 
 def _is_askew(angle: float, usual: float) -> bool:

@@ -16,8 +16,10 @@ from neurosru.images.grid import Grid
 from neurosru.images.volumes import reading
 
 MAX_BYTES = 2**30
+"""A file is held whole. A bundle takes some megabytes, so a larger file is a whole brain's tractogram."""
+
 MAX_USED = 10_000
-"""A larger bundle is thinned evenly to at most this many streamlines."""
+"""A larger bundle is thinned evenly to this many streamlines, which fill its 1 mm cells many times over."""
 
 _KIND = "a streamline file"
 

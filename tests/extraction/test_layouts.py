@@ -105,6 +105,18 @@ def test_manifest_cells_written_on_windows(tmp_path):
     assert_true_tensors(tmp_path, "subject\tdwi\r\na\tmy scans\\a [1]\\dwi.nii\r\n", dwi=None)
 
 
+def test_several_runs_in_some_subjects_are_told_once(tmp_path):
+    for subject, runs in (("1", "12"), ("2", "1"), ("3", "123")):
+        for run in runs:
+            lay_out(tmp_path, f"sub-{subject}/dwi/sub-{subject}_run-{run}_dwi")
+    patterns = {role: f"sub-{{subject}}/dwi/*.{role}" for role in ("bval", "bvec")}
+    with pytest.raises(InputError) as raised:
+        assert_true_tensors(tmp_path, "subject\n1\n2\n3\n", dwi="sub-{subject}/dwi/*.nii.gz", **patterns)
+    (problem,) = raised.value.problems
+    assert problem.startswith("Subjects 1, 3: the dwi pattern")
+    assert "differ in run. Narrow it" in problem
+
+
 def test_a_pattern_takes_neither_one_of_two_files_nor_another_subjects(tmp_path):
     for name in ("sub-10_dwi", "sub-2_run-1_dwi", "sub-2_run-2_dwi", "sub-3_dwi", "sub-31_dwi"):
         lay_out(tmp_path, name)

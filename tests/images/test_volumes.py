@@ -72,6 +72,17 @@ def test_a_mif_image_is_its_nifti_in_the_same_storage_order(tmp_path, layout, co
     np.testing.assert_array_equal(image.read(), nifti.get_fdata())
 
 
+def test_mif_volumes_that_are_stored_backwards_are_read_forwards(tmp_path):
+    rows = "".join(f"transform: {','.join(map(str, row))}\n" for row in np.eye(4)[:3])
+    header = f"mrtrix image\ndim: 4,5,6,3\nvox: 1,1,1,1\nlayout: +0,+1,+2,-3\ndatatype: Float64LE\n{rows}"
+    content = f"{header}file: . 512\nEND\n".encode().ljust(512) + VOXELS[..., ::-1].tobytes("F")
+    (tmp_path / "a.mif").write_bytes(content)
+    np.testing.assert_array_equal(open_image(tmp_path / "a.mif").read(), VOXELS)
+    (tmp_path / "a.mih").write_text(f"{header}file: a.dat 0\n")
+    with pytest.raises(InputError, match="a.mih is an MRtrix header .* mrconvert"):
+        open_image(tmp_path / "a.mih")
+
+
 def test_dtifits_eigensystem_gives_its_own_fa_and_md(data):
     folder = data / "fsl_dtifit_fsleyes"
     volume = read_tensors(open_tensors(folder / "dti_V2.nii.gz"))

@@ -43,7 +43,7 @@ def is_linear_file(path: Path) -> bool:
     """Whether the file starts as ITK's text or MATLAB files do, and not as a plain matrix."""
     with reading(path, "a transform"), path.open("rb") as file:
         start = file.read(64)
-    return b"\0" in start or start.startswith(b"#Insight")
+    return b"\0" in start or start.startswith((b"#Insight", b"MATLAB"))
 
 
 def read_affine(path: Path) -> np.ndarray:
