@@ -77,8 +77,8 @@ def unexplained(job: ScanFiles, tracts: Sequence[str], angle: float, usual: floa
 def astray_tract(tract: str, job: ScanFiles, failing: int, scans: int) -> Cause:
     return Cause(
         f"In most scans the tensors do not follow {tract}",
-        f"In {failing} of {scans} scans the tensors do not follow {_named(job, [tract])}, though they follow "
-        "the other tracts. Check that it lies in the same space as those, and is longest along its fibres.",
+        f"In {failing} of {scans} scans the tensors do not follow {_named(job, [tract])}. Check that it lies "
+        "in the same space as the other tracts, and is longest along its fibres.",
     )
 
 

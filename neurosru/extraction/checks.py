@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from neurosru.dti.direction import pooled
+from neurosru.dti.direction import Agreement, pooled
 from neurosru.dti.measurement import ScanMeasurement, TractMeasurement, is_ants_or_dipy
 from neurosru.dti.misfit import mirror_loss
 from neurosru.extraction import causes, evidence
@@ -39,29 +39,37 @@ def check_measurements(
     _check_units(results, findings)
     _check_writers(jobs, results, findings)
     accept = inputs.mirrored == "accept"
-    agreements = {
-        name: {tract: scans[name].agreement for tract, scans in measured.items() if name in scans}
-        for name in results
-    }
-    found = evidence.find_causes(jobs, agreements)
-    for name in results:
+    _check_scans(jobs, measured, findings, accept)
+    for tract, scans in measured.items():
+        if tract not in shared or inputs.tract_space == "native":
+            continue
+        if cause := _unregistered(tract, scans, jobs):
+            evidence.record(cause, findings, accept=accept)
+
+
+def _check_scans(
+    jobs: dict[str, ScanFiles],
+    measured: dict[str, dict[str, TractMeasurement]],
+    findings: ProblemLog,
+    accept: bool,
+) -> None:
+    """Each scan is told one thing: that its tracts lie outside it, or why its tensors do not follow them."""
+    agreements: dict[str, dict[str, Agreement]] = {name: {} for name in jobs}
+    for tract, scans in measured.items():
+        for name, each in scans.items():
+            agreements[name][tract] = each.agreement
+    found, sound = evidence.find_causes(jobs, agreements), {}
+    for name, tracts in agreements.items():
+        faults = [fault for tract in tracts if (fault := _fault(tract, measured[tract][name], jobs[name]))]
         cause = found.get(name)
-        faults = [_fault(tract, measured[tract][name], jobs[name]) for tract in agreements[name]]
-        if any(faults) and not (cause and cause.moves_tracts and not accept):
-            findings.add_problems([fault for fault in faults if fault], name)
-        elif cause:
+        if cause and (not faults or (cause.moves_tracts and not accept)):
             evidence.record(cause, findings, name, accept=accept)
-    others = {name: each for name, each in agreements.items() if name not in found}
-    sound = {name: each for name, each in others.items() if not findings.has_problem(name)}
+        elif faults:
+            findings.add_problems(faults, name)
+        else:
+            sound[name] = tracts
     for cause in evidence.find_astray_tracts(jobs, sound).values():
         evidence.record(cause, findings, accept=accept)
-    for tract, scans in measured.items():
-        if (
-            tract in shared
-            and inputs.tract_space != "native"
-            and (cause := _unregistered(tract, scans, jobs))
-        ):
-            evidence.record(cause, findings, accept=accept)
 
 
 def _check_units(results: dict[str, ScanMeasurement], findings: ProblemLog) -> None:

@@ -34,7 +34,7 @@ _SUMMED_MAPS = ("sum_density", "densityNorm")
 """XTRACT's maps of a tract that was seeded from both ends, which have a sum_waytotal."""
 
 _OUTPUT_OPTION = re.compile(r"(?:\s-o\s+|\s--out=)(\S+)")
-_INVERTED = re.compile(r"\[\s*(.+?)\s*,\s*([01])\s*\]")
+_INVERTED = re.compile(r"(?P<folder>.*[/\\])?\[\s*(?P<path>.+?)\s*,\s*(?P<inverse>[01])\s*\]")
 _LIST_ITEM = re.compile(r"\s*(\[.+?,\s*[01]\s*\]|[^,]+)")
 _ADDED_DIGITS = ((r"(?<=\})\*", "[0-9]*"), (r"\*(?=\{)", "*[0-9]"))
 _QSIPREP = re.compile(r"_space-(ACPC|T1w)_(.*_)?desc-preproc_dwi")
@@ -160,8 +160,10 @@ def later_output(tract: Path) -> str | None:
 
 def split_inversion(text: str) -> tuple[str, bool]:
     """The path in ANTs's ``[affine.mat,1]`` or in a plain one, and whether it is to be inverted."""
-    match = _INVERTED.fullmatch(text)
-    return (match[1], match[2] == "1") if match else (text, False)
+    if not (match := _INVERTED.fullmatch(text)):
+        return text, False
+    # A recipe puts its own folder before each of its paths.
+    return str(Path(match["folder"] or "", match["path"])), match["inverse"] == "1"
 
 
 def split_list(text: str) -> list[str]:

@@ -108,7 +108,8 @@ def _check_transform(tract: TractHeader, image: Image, transform: Transform) -> 
     if transform.lacks_reference:
         raise InputError(
             f"{path} ({transform.kind}) does not record its reference image, and the tract's file does not "
-            "show it. Give the image that was FSL's -ref with `template`."
+            "show it. Give the image that was FSL's -ref with `template`"
+            + (', or `matrix_format="world"` if it is from MRtrix.' if transform.steps[0].presumed else ".")
         )
     template = None if tract.own else tract.grid
     is_template = _is_resampled(image) or bool(template and template.same_voxels(image.grid))

@@ -102,6 +102,7 @@ def test_a_matrix_that_goes_the_wrong_way_is_named_and_can_be_inverted(head):
     with pytest.raises(InputError, match="back.txt goes the wrong way"):
         head.carried("back.txt")
     head.assert_carries("[back.txt,1]")
+    head.assert_carries(f"{head.folder}/[back.txt,1]")
 
 
 def test_an_old_field_of_intent_1006_with_lps_vectors_is_named(head):
