@@ -133,7 +133,8 @@ def _changes(mend: WrongAxes | WrongConvention) -> tuple[float, float]:
     """Orders mends from the simplest: one mirrored axis, another convention, a swap, and then more."""
     if isinstance(mend, WrongConvention):
         return 1.5, mend.mended
-    return np.count_nonzero(np.array(mend.order) != range(3)) + (mend.negated is not None), mend.mended
+    moved = sum(axis != place for place, axis in enumerate(mend.order))
+    return moved + (mend.negated is not None), mend.mended
 
 
 def _clearly_closer(tried: np.ndarray, as_read: np.ndarray) -> bool:

@@ -109,9 +109,9 @@ def _first_file(paths: Iterable[Path]) -> Path | None:
     return next((path for path in paths if os.path.isfile(path)), None)  # noqa: PTH113
 
 
-def is_qsiprep(bvec: Path, grid: Grid) -> bool:
+def is_qsiprep(path: Path, grid: Grid) -> bool:
     """Clinica and others use the same names, but only QSIPrep stores every image as LPS."""
-    return bool(_QSIPREP.search(bvec.name)) and aff2axcodes(grid.affine) == ("L", "P", "S")
+    return bool(_QSIPREP.search(path.name)) and aff2axcodes(grid.affine) == ("L", "P", "S")
 
 
 def gradients_beside(dwi: Path, role: str) -> Path | None:

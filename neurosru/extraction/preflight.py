@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import pandas as pd
 
@@ -13,7 +12,8 @@ from neurosru.extraction.options import Inputs
 from neurosru.extraction.problems import ProblemLog
 from neurosru.extraction.scan_files import Row, ScanFiles, open_row
 from neurosru.extraction.shells import Separators, check_shells, with_shells
-from neurosru.extraction.spaces import TractHeader, may_be_in_template
+from neurosru.extraction.spaces import may_be_in_template
+from neurosru.extraction.tract_headers import KnownTracts
 from neurosru.limits import check_size
 from neurosru.tables.subjects import Subjects
 from neurosru.text import listing
@@ -54,7 +54,7 @@ def open_cohort(subjects: Subjects, inputs: Inputs, separators: Separators = Non
     if findings.problems:
         return Cohort(subjects, inputs, {}, findings)
     jobs: dict[str, ScanFiles] = {}
-    headers: dict[Path, TractHeader] = {}
+    headers: KnownTracts = {}
     for name, cells in subjects.table.iterrows():
         finder = Finder(subjects.folder, cells["subject"], cells.get("session", ""))
         row = Row(str(name), finder, cells.to_dict(), inputs, findings)

@@ -73,7 +73,7 @@ def may_be_in_template(image: Image, tract: Grid | None) -> bool:
 
 def _is_resampled(image: Image) -> bool:
     # QSIPrep's grid is as regular as a template's, but the head in it is only turned, not warped.
-    return image.grid.is_on_template_lattice and not is_qsiprep(image.path)
+    return image.grid.is_on_template_lattice and not is_qsiprep(image.path, image.grid)
 
 
 def _is_native(tract: TractHeader, scan: Grid, reference: Grid | None, declared: str) -> bool:

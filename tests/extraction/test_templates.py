@@ -173,6 +173,21 @@ def test_hcps_native_grid_is_not_taken_for_mni_space(tmp_path):
     assert note.startswith("native lies in each subject's own space")
 
 
+def test_an_image_on_a_templates_lattice_needs_no_transform_unless_qsiprep_wrote_it(tmp_path):
+    shape, affine = ph.grid("LPS")
+    mask = nib.Nifti1Image(ph.tube_map(ph.world(shape, affine))[1:].astype(np.uint8), None)
+    mask.set_sform(affine @ ph.rigid(shift=(1, 0, 0)), "mni")
+    nib.save(mask, tmp_path / "mni.nii")
+    subjects, results = ph.manifest(tmp_path, "a"), []
+    for name in ("warped", "sub-a_space-ACPC_desc-preproc_dwi"):
+        path = ph.write_dwi(tmp_path, np.ones((*shape, 16)), affine, *ph.scheme(), name=name)
+        results.append(ph.check_images(subjects, ph.inputs(dwi=str(path), tract={"T": "mni.nii"})))
+    (problems, notes), (refusals, _) = results
+    assert not problems
+    assert "taken to lie in the template" in notes[0]
+    assert "no transform is given" in refusals[0]
+
+
 def test_a_map_on_neither_grid_needs_its_space_named(cohort):
     shape, affine = ph.grid("RAS", (50, 50, 60), 1.3)
     ph.save(

@@ -51,10 +51,10 @@ def earlier_stages(path: Path) -> list[Path]:
     later = [files(k, [*linear, f"{warp}.nii.gz", f"{warp}.nii"]) for k in range(1, int(match["number"]))]
     for number, stage in enumerate([first, *later]):
         if len(stage) != 1:
-            found = series(each.name for each in stage) or "no file"
+            held = series(each.name for each in stage) or "no file"
             raise InputError(
                 f"{path} is stage {match['number']} of an ANTs registration, and for stage {number} its "
-                f"folder holds {found}. List all its files in `transform`, in antsApplyTransforms's order."
+                f"folder holds {held}. List all its files in `transform`, in antsApplyTransforms's order."
             )
     return [stage[0] for stage in [first, *later]]
 
