@@ -1,5 +1,7 @@
 """Checks and functions of SPD matrices, batched over leading axes."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -41,7 +43,7 @@ def as_floats(x: ArrayLike, name: str) -> np.ndarray:
         raise InputError(f"{name} must be one regular array of real numbers: {error}") from None
 
 
-def unwrapped(x: ArrayLike, name: str) -> ArrayLike:
+def unwrapped(x: Any, name: str) -> Any:
     """``x`` without the wrappers that NumPy would drop silently or fail on."""
     if isinstance(x, list | tuple):
         return [each if isinstance(each, float) else unwrapped(each, name) for each in x]

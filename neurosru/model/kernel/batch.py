@@ -12,7 +12,7 @@ from neurosru.model.kernel.coefficients import COEFFICIENTS
 from neurosru.model.kernel.lanes import LANES
 from neurosru.model.kernel.sweep import FRAME, Workspace
 
-_NEWTON_STEPS = {np.float32: 2, np.float64: 4}
+_NEWTON_STEPS = {"float32": 2, "float64": 4}
 """These take the root in a mean to each precision, over the range of matrices that it is used for."""
 
 _CACHE_LINE = 64
@@ -60,7 +60,7 @@ class Kernel:
             tape=self._zeros(layers, nodes, FRAME),
             flow=self._zeros(self._steps, 6),
             bars=self._zeros(FRAME),
-            newton_steps=_NEWTON_STEPS[dtype],
+            newton_steps=_NEWTON_STEPS[np.dtype(dtype).name],
         )
         self._work.start[:] = to_components(initial_state)[:, None]
 
