@@ -10,6 +10,7 @@ from neurosru.design.grouping import codes_of, distinct_per
 from neurosru.design.matrices import Design
 from neurosru.design.nuisance import Nuisance, absorbed, adjusted, indicators
 from neurosru.design.sample import Sample
+from neurosru.design.ties import Ties, tied_level
 from neurosru.tables.cells import header_key, is_number
 from neurosru.tables.covariates import Categories
 from neurosru.text import count, listing, series
@@ -24,13 +25,15 @@ class CodedDesign:
     coding: tuple[str, ...]
 
 
-def build_design(sample: Sample) -> CodedDesign:
+def build_design(sample: Sample, ties: Ties) -> CodedDesign:
     """The sample's design, or an error that says why it cannot answer its question."""
     specification, formula = sample.specification, sample.specification.formula
-    term, tested = tested_columns(formula.tested, sample.variables)
+    zero_at = tied_level(sample, ties)
+    term, tested = tested_columns(formula.tested, sample.variables, zero_at)
     groups = None if sample.factor is None else sample.factor.codes
     bare = Design(term, tested, np.empty((len(tested), 0)), sample.exchange, groups)
-    terms = {product: _nuisance(product, sample) for product in formula.others}
+    known = [product for product in formula.others if zero_at and {*product, *zero_at} == {*formula.tested}]
+    terms = {product: _nuisance(product, sample) for product in formula.others if product not in known}
     dropped = []
     if sample.exchange.blocks.any() and _drops_absorbed(sample):
         dropped = [product for product, nuisance in terms.items() if absorbed(bare, nuisance)]
@@ -44,6 +47,8 @@ def build_design(sample: Sample) -> CodedDesign:
     coding = [f"{_coding(formula.tested, sample)}. {_tested(design, sample)}"]
     for product in formula.others:
         role = "does not vary within a block, so it drops out" if product in dropped else "is adjusted for"
+        if product in known:
+            role = "has no effect in the group that gives the mean of both sides"
         coding.append(f"{_coding(product, sample)}. It {role}.")
     text = " + ".join(_spelled(product, sample) for product in (formula.tested, *formula.others))
     return CodedDesign(design, text, (*coding, *_grouping(sample)))

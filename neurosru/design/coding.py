@@ -42,8 +42,13 @@ def nuisance_columns(term: Product, variables: Variables) -> np.ndarray:
     return _interaction(term, parts)
 
 
-def tested_columns(term: Product, variables: Variables) -> tuple[Term, np.ndarray]:
-    """The tested term, and the columns that its contrasts refer to."""
+def tested_columns(
+    term: Product, variables: Variables, zero_at: Mapping[Factor, int]
+) -> tuple[Term, np.ndarray]:
+    """The tested term, and the columns that its contrasts refer to.
+
+    A categorical factor's columns are zero at its last level, or at the level of the scan in ``zero_at``.
+    """
     factors: dict[str, Categories] = {}
     predictors: list[Factor] = []
     columns, comparisons = [], []
@@ -52,7 +57,8 @@ def tested_columns(term: Product, variables: Variables) -> tuple[Term, np.ndarra
         if isinstance(variable, Categories):
             factors[factor.variable] = variable
             comparisons.append(_pairs(factor, variable.levels))
-            columns.append(indicators(variable.codes, factor.variable))
+            coded = indicators(variable.codes, factor.variable)
+            columns.append(coded - coded[zero_at[factor]] if factor in zero_at else coded)
         else:
             predictors.append(factor)
             if not np.ptp(variable):

@@ -8,6 +8,7 @@ import numpy as np
 from neurosru.design.formula import parse_formula, shorthand
 from neurosru.design.sample import Sample, Specification
 from neurosru.design.sampling import select_sample
+from neurosru.design.ties import Ties
 from neurosru.errors import InputError
 from neurosru.study.exclusions import Exclusion, excluded_rows, exclusion_sentences, read_exclusions
 from neurosru.study.question import Question
@@ -49,6 +50,10 @@ class Enrolment:
     averaged: np.ndarray
     notes: list[str]
     methods: list[str]
+
+    @property
+    def ties(self) -> Ties:
+        return Ties("relative", self.averaged)
 
 
 def enrol(roster: Roster, question: Question, tracts: Sequence[str]) -> Enrolment:

@@ -19,7 +19,7 @@ from neurosru.study.enrolment import Enrolment, enrol
 from neurosru.study.question import Plan, Question, TractPlan
 from neurosru.study.selection import chosen_measures, covers_tensors, untested_note
 from neurosru.study.sides import join_sides
-from neurosru.study.usable import Usable, qc_table, usable_scans
+from neurosru.study.usable import Usable, completion_notes, qc_table, usable_scans
 from neurosru.tables.matching import join
 from neurosru.tables.subjects import Subjects, read_subjects
 from neurosru.text import count
@@ -58,7 +58,7 @@ def make_plan(
     if not anywhere.any():
         raise InputError(*(f"{tract.name} cannot be tested: {tract.why_empty}" for tract in usable))
     cohort = enrolment.sample.narrowed(anywhere, "no usable profile")
-    coded = build_design(cohort)
+    coded = build_design(cohort, enrolment.ties)
     tracts, skipped = _tract_plans(usable, anywhere, coded.design)
     notes = [*enrolment.notes, *untested_note(measures, profiles.measures, has_tensors and not tensors)]
     files = [source for source in (subjects.path, question.exclude) if isinstance(source, Path)]
@@ -72,7 +72,7 @@ def make_plan(
         scans=_scans(cohort, coded.design),
         balance=balance(cohort),
         qc=qc_table(profiles.qc, enrolment, usable),
-        notes=(*notes, *(note for tract in usable for note in tract.notes)),
+        notes=(*notes, *completion_notes(usable)),
         methods=(*_methods(cohort, coded, tracts, enrolment, question), *side_methods, *enrolment.methods),
         inputs={str(path): file_hash(path) for path in files},
     )

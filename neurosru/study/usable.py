@@ -13,7 +13,7 @@ from neurosru.study.sides import with_means
 from neurosru.tables.completion import complete
 from neurosru.tables.conventions import check_group_conventions
 from neurosru.tables.copies import check_copies
-from neurosru.text import listing
+from neurosru.text import count, listing
 
 _NO_PROFILE = "no profile along this tract"
 
@@ -28,6 +28,8 @@ class Usable:
         As in `TractPlan`; None if there are no such scans.
     reasons, filled : (sample,) ndarray
         For each scan of the sample: why it is left out or else "", and how many of its nodes were filled.
+    derived : int
+        Nodes of single scans at which a missing measure was calculated from the others.
     """
 
     name: str
@@ -35,6 +37,7 @@ class Usable:
     reasons: np.ndarray
     filled: np.ndarray
     notes: tuple[str, ...] = ()
+    derived: int = 0
 
     @property
     def present(self) -> np.ndarray:
@@ -77,7 +80,7 @@ def usable_scans(
     if sample.factor is not None:
         check_group_conventions(tract, sample.factor.codes[present], name=name)
     tract = with_means(tract, enrolment.averaged[sample.rows[present]])
-    return Usable(name, tract, reasons, filled, completed.notes)
+    return Usable(name, tract, reasons, filled, completed.notes, completed.derived)
 
 
 def _without_lone(reasons: np.ndarray, enrolment: Enrolment) -> np.ndarray:
@@ -90,6 +93,16 @@ def _without_lone(reasons: np.ndarray, enrolment: Enrolment) -> np.ndarray:
         present = reasons == ""
     reasons[present & ~sample.comparable(present)] = sample.lone_reason
     return reasons == ""
+
+
+def completion_notes(usable: Sequence[Usable]) -> list[str]:
+    notes = [note for tract in usable for note in tract.notes]
+    if derived := [tract.derived for tract in usable if tract.derived]:
+        notes.append(
+            f"At {count(sum(derived), 'node')} of single scans, in {count(len(derived), 'tract')}, a missing "
+            "measure was calculated from the other measures there, which determine it."
+        )
+    return notes
 
 
 def qc_table(source: pd.DataFrame, enrolment: Enrolment, usable: Sequence[Usable]) -> pd.DataFrame:

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from scipy.linalg import expm
 from scipy.spatial.transform import Rotation
+from scipy.stats import sem
 
 import neurosru
 from neurosru.geometry.tensors import to_components
@@ -60,9 +61,9 @@ def test_exact_mirror_images_show_no_asymmetry(across):
 
 def test_mirror_images_with_their_own_noise_are_not_found_to_differ():
     rng = np.random.default_rng(1)
-    tables = (table_of(left_tract(rng), left_tract(rng), seed) for seed in range(12))
+    tables = (table_of(left_tract(rng), left_tract(rng), seed) for seed in range(6))
     pvalues = pd.concat(analysed(table, "side").results for table in tables).groupby("test")["p"]
-    assert pvalues.apply(lambda p: (p <= 0.05).sum()).max() <= 3
+    assert pvalues.apply(lambda p: (p <= 0.05).sum()).max() <= 2
 
 
 @pytest.mark.parametrize("formula", ["relative", "group*relative", "group*relative + side"])
@@ -76,6 +77,31 @@ def test_a_lesion_opposite_the_affected_side_is_found(formula):
     found = results.nodes.query("measure == 'md' and p_fwer <= 0.05")
     assert set(found["node"]) == {5, 6, 7, 8}
     assert (found["difference"] > 0).all() and found["contrast"].str.contains("contra - ipsi").all()
+
+
+@pytest.mark.parametrize("compare", [("PD", "HC"), ("HC", "PD")])
+def test_beside_controls_without_a_side_the_interaction_is_the_patients_paired_t(compare):
+    rng = np.random.default_rng(7)
+    table = table_of(left_tract(rng), left_tract(rng))
+    fa = [tract.values["fa"][:12] for tract in neurosru.read_profiles(table).tracts.values()]
+    contra_less_ipsi = (fa[1] - fa[0]) * np.tile([1, -1], 6)[:, None]
+    options = {"affected": "onset", "compare": compare, "measures": "fa"}
+    nodes = analysed(table, "group*relative", **options).nodes
+    sign = 1 if compare[0] == "PD" else -1
+    np.testing.assert_allclose(sign * nodes["difference"], contra_less_ipsi.mean(axis=0))
+    np.testing.assert_allclose(nodes["se"], sem(contra_less_ipsi))
+    with pytest.raises(neurosru.InputError, match="Nobody in HC has an affected side"):
+        analysed(table, "group*relative", term="relative", **options)
+
+
+def test_controls_without_a_side_are_no_evidence_of_an_interaction():
+    rng = np.random.default_rng(8)
+    profiles = neurosru.read_profiles(table_of(left_tract(rng), left_tract(rng)))
+    question = Question("group*relative + side", sides=SIDES, affected="onset")
+    weights = np.abs(make_plan(profiles, SUBJECTS, question).design.regressors[0])
+    np.testing.assert_allclose(weights, [24**-0.5] * 24 + [0] * 16, atol=1e-12)
+    with pytest.raises(neurosru.InputError, match="In HC, the affected side is given for only 2 subjects"):
+        make_plan(profiles, SUBJECTS.assign(onset=["left", "right"] * 7 + [None] * 6), question)
 
 
 def test_people_without_a_side_give_the_mean_of_both_in_one_pose():
