@@ -12,7 +12,6 @@ _OPTION_FOR = {
     "n_jobs": "jobs",
     "metrics": "metric",
     "profiles": "tensors",
-    "pairs": "paired",
 }
 _MENTION = re.compile(r"`(\w+)(?:=([^`]+))?`")
 

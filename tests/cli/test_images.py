@@ -159,3 +159,16 @@ def test_a_cohort_too_large_is_refused_before_extraction(cli, inputs, tmp_path, 
     for command in ("run", "extract"):
         assert "the limits are" in cli(command, *inputs, "--out", tmp_path / "out", status=2).err
     assert not fits and not (tmp_path / "out").exists()
+
+
+def test_a_refusal_after_extraction_keeps_the_profiles_but_never_at_the_cost_of_results(
+    cli, inputs, tmp_path
+):
+    refused = ["run", *inputs, "--node-range", "50-60", "--out", tmp_path, *QUICK]
+    assert "--node-range" in cli(*refused, status=2).err
+    neurosru.analyse(tmp_path, inputs[0], "group", measures="odi", n_resamples=99).save(
+        tmp_path, report=False
+    )
+    before = (tmp_path / "tensors.tsv").read_bytes()
+    cli(*refused, "--nodes", 5, status=2)
+    assert (tmp_path / "tensors.tsv").read_bytes() == before and len(read_results(tmp_path).nodes) == 8

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 import torch
 
-from neurosru import SPDSRU, align, read_results, read_sequences, stein_distance
+from neurosru import SPDSRU, align, analyse, read_results, read_sequences, stein_distance
 from neurosru.model.centring import anchored, centred_logs
 from neurosru.report.findings import findings
 from neurosru.report.wording import format_p
@@ -123,7 +123,7 @@ def test_changed_inputs_are_recomputed_and_absent_subjects_counted(cli, study, t
     assert read_results(tmp_path / "out").results["p"][0] != before
     table.loc[0, "subject"] = "sub-new"
     table.to_csv(tmp_path / "s.csv")
-    assert "Left out of the whole analysis: 1 in patient" in cli("baseline", *arguments).out
+    assert "Left out of the whole analysis: 1 scan in patient" in cli("baseline", *arguments).out
     after = read_results(tmp_path / "out")
     cli("baseline", *arguments, "--out", tmp_path / "fresh")
     assert after.results.equals(read_results(tmp_path / "fresh").results)
@@ -131,6 +131,17 @@ def test_changed_inputs_are_recomputed_and_absent_subjects_counted(cli, study, t
         "sub-0000": "not in the subject table",
         "sub-new": "not in the profile table",
     }
+
+
+def test_profiles_may_be_one_file_for_each_subject(cli, study, tmp_path):
+    for subject, rows in (
+        pd.read_csv(study[0], sep="\t", dtype=str).query("tract == 'LM1'").groupby("subject")
+    ):
+        rows.drop(columns="subject").to_csv(tmp_path / f"{subject}_profiles.csv", index=False)
+    options = ["--measures", "fa", "--out", tmp_path / "out", *QUICK]
+    cli("test", tmp_path / "{subject}_profiles.csv", *study[1:], *options)
+    expected = analyse(study[0], study[2], "group", tracts="LM1", measures="fa", n_resamples=999)
+    assert read_results(tmp_path / "out").nodes.equals(expected.nodes)
 
 
 @pytest.mark.parametrize(

@@ -74,3 +74,10 @@ def test_a_recipe_and_the_command_line_ask_the_same_question(tmp_path):
 )
 def test_messages_name_flags(message, shown):
     assert with_flags(message) == shown
+
+
+def test_each_of_a_recipes_transforms_starts_at_its_folder(tmp_path):
+    (tmp_path / "recipe.toml").write_text("transform = ['{subject}/warp.nii', '{subject}/affine.mat']")
+    folder = tmp_path / "{subject}"
+    expected = (str(folder / "warp.nii"), str(folder / "affine.mat"))
+    assert load_settings({}, tmp_path / "recipe.toml").transform == expected
