@@ -242,7 +242,7 @@ class Design:
         remedy = "Add people, or keep one scan of each."
         for k, level in enumerate(self.term.levels or ["the cohort"]):
             count = len(np.unique(self.exchange.clusters[informative & (groups == k)]))
-            if count < MIN_CLUSTERS:
+            if 0 < count < MIN_CLUSTERS:
                 raise InputError(
                     f"{start} {count} in {level} inform {self.term.name}. It needs {MIN_CLUSTERS}. {remedy}"
                 )

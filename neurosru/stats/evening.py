@@ -2,8 +2,7 @@
 
 Permuting a correlation rejects too often when the scans that weigh most in a comparison, such as those of a
 small group, are also the most variable. Dividing each scan's profile by its own size cures that, as in a
-spatial-sign test. It uses no label, so the test stays exact for exchangeable subjects. The scans of one
-person or family share a size.
+spatial-sign test. Sizes are found without the labels, and the scans of a person or family share one.
 """
 
 import numpy as np
@@ -13,7 +12,11 @@ from neurosru.stats.filters import robust_spread
 from neurosru.stats.scores import divided
 
 _FULL_AT_IMBALANCE = 0.25
-"""Groups of 10 and 20 are past this, and need all of it. Equal groups need none, and would lose power."""
+"""Groups of 10 and 20 are past this, and need all of it. Equal groups would only lose power."""
+
+_SMALL_COHORT, _NODES_FOR_A_SIZE = (16, 30), 8
+"""But in a small cohort a more variable half leaves t too few degrees of freedom. So the need rises to all of
+it at 8 against 8, if there are nodes enough to tell a scan's size from its values."""
 
 _ENOUGH_TO_STUDENTISE = 60
 """With this many clusters' worth of weight, t allows for any unequal spread by itself. Evening would then
@@ -49,14 +52,18 @@ def needs_studentising(design: Design) -> bool:
     return not design.exchangeable or _too_large_to_even(design)
 
 
-def evening_strength(design: Design) -> float:
+def evening_strength(design: Design, nodes: int) -> float:
     """The power of its size that each scan is divided by, from 0 to 1."""
-    return 0.0 if _too_large_to_even(design) else _need(design)
+    if _too_large_to_even(design):
+        return 0.0
+    if not design.exchange.independent or nodes < _NODES_FOR_A_SIZE:
+        return _need(design)
+    return max(_need(design), round(float(np.interp(design.n, _SMALL_COHORT, (1, 0))), 1))
 
 
 def evened(residuals: np.ndarray, design: Design) -> np.ndarray:
     """``(scans, nodes, channels)`` residuals, each scan's channel divided by its size as far as needed."""
-    if not (strength := evening_strength(design)) or not residuals.any():
+    if not (strength := evening_strength(design, residuals.shape[1])) or not residuals.any():
         return residuals
     exchange, spread = design.exchange, robust_spread(residuals)[1]
     precision = divided(np.ones_like(spread), spread).T[..., None] ** 2
@@ -66,7 +73,21 @@ def evened(residuals: np.ndarray, design: Design) -> np.ndarray:
         sizes = np.sqrt(squares / np.bincount(exchange.clusters)[:, None])[exchange.clusters]
         weights = np.maximum(divided(sizes, np.median(sizes, axis=0)), _LEAST_SIZE)[..., None] ** -strength
         rest = _weighted_residuals(values, design, weights)
-    return (rest * weights).mT
+    rest *= weights
+    # The weighted fit's own error adds to the term's estimate where sizes go with the term, and not under a
+    # relabelling. The estimate is shrunk by as much.
+    effects = np.tensordot(design.directions, np.tensordot(design.directions, rest, (0, 0)), 1)
+    return (rest - effects * (1 - _inflation(design, weights, sizes) ** -0.5)[:, None]).mT
+
+
+def _inflation(design: Design, weights: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """For each channel, the factor by which the weighted fit raises a contrast's variance, at most."""
+    regressors, variances = design.regressors.T[:, None], (sizes[..., None] * weights) ** 2
+    plain, refitted = (
+        (each**2 * variances).sum(axis=0)
+        for each in (regressors, _weighted_residuals(regressors, design, weights))
+    )
+    return np.maximum(divided(refitted, plain).max(axis=1), 1)
 
 
 def _weighted_residuals(values: np.ndarray, design: Design, weights: np.ndarray) -> np.ndarray:

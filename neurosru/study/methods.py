@@ -37,7 +37,7 @@ def describe(plan: Plan, outcomes: Sequence[Outcome], refit: Refit | None, orien
         f"We tested {measures} at each node, over half-overlapping stretches of 2, 4, 8 and more nodes, and "
         f"over the whole tract, by t with {errors}."
     )
-    if strength := max(evening_strength(tract.design) for tract in plan.tracts):
+    if strength := max(evening_strength(each.design, len(each.tract.nodes)) for each in plan.tracts):
         sentences.append(
             "So that unequal spread could not pass for an effect, the tests divided each scan's residual "
             f"profile by its own size, raised to a power of at most {strength:.2g} that each tract's design "
@@ -68,8 +68,8 @@ def _model(plan: Plan, outcomes: Sequence[Outcome], refit: Refit | None) -> list
         )
     if refit == "full":
         sentences.append(
-            f"As in the paper, each group's model was retrained from it, for {GROUP_STEPS} steps, under every "
-            "relabelling, and the two models' predictions were compared."
+            f"As in the paper, each group's model was retrained from it, for {GROUP_STEPS} steps, under "
+            "every relabelling, and the two models' predictions were compared."
         )
     else:
         sentences.append(

@@ -63,7 +63,7 @@ def null_pvalues(design, values, seed):
     return [tail(each, each[0]) for each in (means, nodes.max(axis=(0, 1, 2)), stretches.max(axis=(0, 1, 2)))]
 
 
-@pytest.mark.parametrize("sizes", [(6, 24), (3, 15), (10, 20), (8, 8, 8), (60, 240)], ids=str)
+@pytest.mark.parametrize("sizes", [(6, 24), (3, 15), (10, 20), (8, 8), (8, 8, 8), (60, 240)], ids=str)
 def test_a_more_variable_group_with_equal_means_is_no_finding(sizes):
     rng, group = np.random.default_rng(0), np.repeat(list("ABC")[: len(sizes)], sizes)
     design, scale = cohorts.design_of("group", {"group": group}), 1 + (group == "A")[:, None, None]
