@@ -89,7 +89,7 @@ def _scan_causes(
         askew = [tract for tract, angle in angles.items() if _is_askew(angle, usual[tract])]
         if len(askew) > len(angles) / 2:
             own, cohort = (float(np.median([each[tract] for tract in askew])) for each in (angles, usual))
-            yield causes.unexplained(job, askew, own, cohort if cohort < own else None)
+            yield causes.unexplained(job, askew, own, cohort if own > _COHORT_FACTOR * cohort else None)
 
 
 def _is_astray(agreement: Agreement) -> bool:

@@ -136,7 +136,9 @@ def other_readings(transform: Transform) -> list[OtherReading]:
         readings.append(OtherReading(replace(transform, steps=tuple(other)), fault, remedy))
 
     if all(step.kind in LINEAR_KINDS for step in steps):
-        remedy = "Give the transform that resamples the subject into the template, or write this as [PATH,1]"
+        remedy = "Give the transform that resamples the subject into the template, or invert this one"
+        if not any(step.inverse for step in steps):
+            remedy += " by writing [PATH,1]"
         add(_inverse(steps), "goes the wrong way", remedy)
     if steps[0].kind == Kind.FLIRT and steps[0].presumed:
         world = [replace(steps[0], kind=Kind.WORLD_MATRIX, grids=(None,))]
