@@ -16,8 +16,8 @@ _TOLERANCE = 1e-10
 """A mean has converged when a step changes it by less than this share. What is left is far less again."""
 
 _PATIENCE, _ROUGH_TOLERANCE = 30, 1e-3
-"""Rounding keeps nearly singular matrices from that. After this many steps in a row that are each under the
-second figure, and of which none lowers the gradient further, their mean is as good as their digits allow."""
+"""Nearly singular matrices lack the digits for `_TOLERANCE`. Their mean is accepted after this many steps
+in a row that are shorter than the rough tolerance and lower the gradient no further."""
 
 _FLAT = 1e11
 """Where the curvature is this many times less than for close matrices, rounding hides the minimum."""
