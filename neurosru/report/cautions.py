@@ -39,9 +39,13 @@ def _exclusions(data: ResultData) -> list[str]:
 
     def by_group(rows: pd.DataFrame) -> str:
         sizes = rows.drop_duplicates("subject")["group"].value_counts()
-        counts = [f"{sizes[level]:,} in {level_name(term, level)}" for level in term.levels if level in sizes]
+        counts = [
+            f"{count(sizes[level], 'scan')} in {level_name(term, level)}"
+            for level in term.levels
+            if level in sizes
+        ]
         if others := sizes.drop(list(term.levels), errors="ignore").sum():
-            counts.append(f"{others:,} in no tested group" if term.levels else count(others, "scan"))
+            counts.append(count(others, "scan") + (" in no tested group" if term.levels else ""))
         return series(counts)
 
     found = []
@@ -53,7 +57,7 @@ def _exclusions(data: ResultData) -> list[str]:
         listed = [f"{tract} ({by_group(some[some['tract'] == tract])})" for tract in tracts[:_NAMED]]
         if len(tracts) > _NAMED:
             listed.append(f"{len(tracts) - _NAMED} more")
-        found.append(f"Scans were left out of {count(len(tracts), 'tract')}: {series(listed)}.")
+        found.append(f"Left out of {count(len(tracts), 'tract')}: {series(listed)}.")
     return found
 
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,11 @@ class Estimate:
     @property
     def positive(self) -> bool:
         return self.row.difference > 0
+
+    @property
+    def kind(self) -> tuple[str, str, bool]:
+        """What estimates share if they are to be joined, or told in one sentence."""
+        return self.measure.name, self.contrast.name, self.positive
 
 
 @dataclass(frozen=True)
@@ -86,10 +92,11 @@ class Evidence:
     def significant(self) -> bool:
         return self.headline.p_fwer <= ALPHA
 
-    @property
+    @cached_property
     def located(self) -> list[Stretch]:
-        """The significant stretches or, where there is none, the significant nodes."""
-        return self.stretches or self.node_runs
+        """The significant stretches, then the significant nodes of each kind that has none."""
+        kinds = {stretch.clearest.kind for stretch in self.stretches}
+        return self.stretches + [run for run in self.node_runs if run.clearest.kind not in kinds]
 
     @property
     def lead(self) -> Estimate:
@@ -184,7 +191,7 @@ def _joined(rows: list[Any], nodes: np.ndarray, record: Record) -> list[Stretch]
     kinds: dict[tuple[str, str, bool], list[Stretch]] = defaultdict(list)
     for row in sorted(rows, key=lambda row: row.first):
         estimate = _estimate(row, row.first, row.last, record)
-        same = kinds[row.measure, row.contrast, estimate.positive]
+        same = kinds[estimate.kind]
         if same and estimate.first <= following[same[-1].last]:
             clearest = max(same[-1].clearest, estimate, key=lambda each: each.strength)
             same[-1] = replace(same[-1], last=max(same[-1].last, estimate.last), clearest=clearest)

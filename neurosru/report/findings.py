@@ -182,10 +182,7 @@ def _by_kind(stretches: list[Stretch]) -> list[list[Stretch]]:
     """Those of one measure, contrast and sign together. Both levels keep the strongest first."""
     kinds: dict[tuple[str, str, bool], list[Stretch]] = {}
     for stretch in stretches:
-        estimate = stretch.clearest
-        kinds.setdefault((estimate.measure.name, estimate.contrast.name, estimate.positive), []).append(
-            stretch
-        )
+        kinds.setdefault(stretch.clearest.kind, []).append(stretch)
     return list(kinds.values())
 
 

@@ -9,7 +9,7 @@ from neurosru.report import phrases, privacy, quality, wording
 from neurosru.report.cautions import IMBALANCE_SMD, cautions
 from neurosru.report.evidence import gather
 from neurosru.report.figures.gallery import draw_gallery
-from neurosru.report.figures.profiles import MAX_LINES, MAX_SMALL_LINES
+from neurosru.report.figures.profiles import MAX_CONTRASTS, MAX_LINES, MAX_SMALL_LINES
 from neurosru.report.findings import conclude, coordinates
 from neurosru.report.references import references
 from neurosru.results.data import ALPHA, ResultData
@@ -41,9 +41,10 @@ def render(data: ResultData) -> Report:
         words=phrases.term_words(record.term),
         tracts=tracts,
         tests=list(dict.fromkeys(name for test, name in wording.TEST_NAMES.items() if test in ran)),
-        located=[(tract, stretch) for tract in tracts for stretch in tract.located],
+        located=[tract for tract in tracts if tract.located],
         parts=list(data.parts["part"].unique()),
         gallery=gallery,
+        max_contrasts=MAX_CONTRASTS,
         max_lines=MAX_LINES,
         max_small_lines=MAX_SMALL_LINES,
         finding=conclude(tracts, record.term),

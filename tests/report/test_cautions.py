@@ -25,8 +25,8 @@ def test_every_weakness_gets_a_caution(lesioned, with_tests):
     data.training.loc[data.training["tract"] == "right", "loss"] = 0.025
     expected = [
         "arc was not tested: too few.",
-        "Left out of the whole analysis: 1 in PD.",
-        "left (2 in PD and 1 in Control)",
+        "Left out of the whole analysis: 1 scan in PD.",
+        "left (2 scans in PD and 1 scan in Control)",
         "023 in left (RD is 7.8 SD high at node 3)",
         "In right, the tested term goes with differences in acquisition (noise)",
         "smallest attainable p is 0.10",

@@ -25,6 +25,7 @@ MAX_LINES = 400
 MAX_SMALL_LINES = 100
 MAX_CONTRASTS = 10
 """Strips in a panel: every pair of five groups."""
+_NAME_LETTERS = 27
 
 
 @dataclass(frozen=True)
@@ -137,7 +138,15 @@ def _draw_contrasts(
     clearest = sorted(contrasts, key=lambda each: tract.profiles[measure.name, each.name]["p_fwer"].min())
     shown = [contrast for contrast in contrasts if contrast in clearest[:MAX_CONTRASTS]]
     strips.draw_strips(axes, [(tract, contrast) for contrast in shown], measure, limit)
-    strips.name_rows(axes, [label(contrast_name(contrast), 27) for contrast in shown], size=7.5)
+    strips.name_rows(axes, [_short_name(contrast) for contrast in shown], size=7.5)
+
+
+def _short_name(contrast: Contrast) -> str:
+    """A long one keeps some of each level."""
+    name = contrast_name(contrast)
+    if contrast.levels and len(name) > _NAME_LETTERS:
+        return " \N{MINUS SIGN} ".join(label(level, _NAME_LETTERS // 2 - 1) for level in contrast.levels)
+    return label(name, _NAME_LETTERS)
 
 
 def small_profiles(
