@@ -86,7 +86,7 @@ def complete(tract: Tract, measures: Sequence[str], *, tensors: bool, name: str)
 
     notes = []
     if (start, stop) != (0, len(numbers) - 1):
-        lacking = np.count_nonzero(usable & ((first > 0) | (last < len(numbers) - 1)))
+        lacking = int(np.count_nonzero(usable & ((first > 0) | (last < len(numbers) - 1))))
         notes.append(
             f"{name} was shortened to nodes {numbers[start]} to {numbers[stop]} (of {numbers[0]} to "
             f"{numbers[-1]}), because an end is missing in {count(lacking, 'scan')}."

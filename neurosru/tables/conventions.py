@@ -46,6 +46,8 @@ def check_conventions(tract: Tract, *, name: str) -> np.ndarray:
     found = [(flip, *_opposed_scans(flip.odd, everybody / len(people))) for flip in flips(tract)]
     found[1:] = sorted(found[1:], key=lambda each: each[0].agreement(each[1], ~each[1]))
     for flip, opposed, plainly in found:
+        if not plainly.any() or flip.is_only_a_turn(opposed, ~opposed):
+            continue
         if len(set(people[plainly])) > max(1, _ISOLATED_SHARE * everybody):
             names = np.array(tract.subjects, dtype=object)
             raise flip.refusal(name, names[opposed], names[~opposed])
@@ -125,4 +127,4 @@ def _are_opposite(flip: Flip, some: np.ndarray, others: np.ndarray) -> bool:
         t = along.mean() * np.sqrt(len(odd)) / max(along.std(ddof=1), 1e-300)
         if own @ own < 3 * noise or stdtr(len(odd) - 1, t) > _GROUP_LEVEL:
             return False
-    return True
+    return not flip.is_only_a_turn(some, others)

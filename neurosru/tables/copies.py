@@ -32,7 +32,9 @@ _NEIGHBOURS = 4
 
 def check_copies(tract: Tract, people: Sequence[object] | np.ndarray, *, name: str) -> None:
     """Refuse a tract, without NaN, in which two of ``people``, one for each scan, have the same scan."""
-    arrays = list(tract.values.values()) or [to_components(tract.tensors)]
+    arrays = list(tract.values.values())
+    if not arrays and tract.tensors is not None:
+        arrays = [to_components(tract.tensors)]
     if len(tract.subjects) < 2 or sum(array[0].size for array in arrays) < _FEWEST_NUMBERS:
         return
     sketch = _sketch(arrays)

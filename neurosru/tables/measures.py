@@ -50,13 +50,11 @@ def _without_codes(values: Columns, components: tuple[str, ...]) -> Columns:
     if components:
         # Beside a sound tensor, a metric's zero is a measurement.
         failed = np.logical_and.reduce([values[name] == 0 for name in components])
-        codes = dict.fromkeys(values, failed)
-    else:
-        codes = {name: _failure_codes(name, column) for name, column in values.items()}
-        blank = np.logical_and.reduce([(column == 0) | np.isnan(column) for column in values.values()])
-        failed = blank & np.logical_or.reduce(list(codes.values()))
-        codes = {name: coded | failed for name, coded in codes.items()}
-    return {name: np.where(codes[name], np.nan, column) for name, column in values.items()}
+        return {name: np.where(failed, np.nan, column) for name, column in values.items()}
+    codes = {name: _failure_codes(name, column) for name, column in values.items()}
+    blank = np.logical_and.reduce([(column == 0) | np.isnan(column) for column in values.values()])
+    failed = blank & np.logical_or.reduce(list(codes.values()))
+    return {name: np.where(codes[name] | failed, np.nan, column) for name, column in values.items()}
 
 
 def _failure_codes(name: str, column: np.ndarray) -> np.ndarray:

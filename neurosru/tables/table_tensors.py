@@ -90,6 +90,8 @@ def _from_voxel_axes(table: LongTable, scalars: Columns) -> TableTensors:
 def _rebuilt(scalars: Columns) -> TableTensors:
     rebuilt = rebuild_eigenvalues(scalars)
     if rebuilt is None:
+        if scalars.keys() >= {"ad", "rd"} or scalars.keys() >= {"fa", "md"}:
+            return TableTensors(None, scalars, notes=("No tensors were rebuilt: too few nodes give one.",))
         return TableTensors(None, scalars)
     note = (
         f"The table holds scalar measures, so tensors were rebuilt from {rebuilt.source}. "

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from cohorts import assert_calibrated
 from scipy import stats
 
 from neurosru.profiles import Anatomy, Tract, Volume
@@ -103,15 +104,15 @@ def test_blanked_ends_in_half_of_the_als_controls_are_no_effect(als, data):
     tract = als.tracts["Right Corticospinal"]
     rows = np.flatnonzero(np.isin(tract.subjects, controls))
     rng, pvalues = np.random.default_rng(0), []
-    for _ in range(200):
+    for _ in range(500):
         sample = tract.subset(rng.permutation(rows))
         blanked = rng.integers(1, 11)
         for array in (sample.tensors, *sample.values.values()):
             array[:12, slice(blanked) if blanked % 2 else slice(-blanked, None)] = np.nan
         fa = complete(sample, DTI, tensors=True, name="CST").tract.values["fa"]
         assert fa.shape == (24, 100 - blanked)
-        pvalues.append(stats.ttest_ind(fa[:12], fa[12:]).pvalue.min() * fa.shape[1])
-    assert np.mean(np.array(pvalues) < 0.05) <= 0.05
+        pvalues.append(stats.ttest_ind(fa[:12, [0, -1]], fa[12:, [0, -1]]).pvalue)
+    assert_calibrated(pvalues)
 
 
 def test_real_tract_in_which_a_third_of_the_scans_lack_an_end(data):

@@ -69,6 +69,17 @@ def test_opposite_head_poses_and_a_large_lesion_are_no_conventions():
     check_group_conventions(tract_of(array), groups, name="CST")
 
 
+def test_opposite_rolls_of_a_tract_in_the_sagittal_plane_are_no_mirror_images():
+    groups = np.arange(24) < 12
+    bends = Rotation.from_rotvec(np.outer(0.6 * ALONG, [1, 0, 0])).as_matrix()
+    turns = (
+        Rotation.from_rotvec(np.outer(np.where(groups, 0.15, -0.15), [0, 1, 0])).as_matrix()[:, None] @ bends
+    )
+    tract = tract_of(turns @ tensors(bend=0) @ turns.mT)
+    assert not check_conventions(tract, name="CST").any()
+    check_group_conventions(tract, groups, name="CST")
+
+
 def test_group_means_show_a_reversal_that_no_single_scan_does():
     rng, groups = np.random.default_rng(0), np.arange(60) < 30
     fa = 0.5 + 0.012 * ALONG + rng.normal(0, 0.025, (60, 20))
