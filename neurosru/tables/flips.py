@@ -89,7 +89,8 @@ def flips(tract: Tract) -> Iterator[Flip]:
         for axis, mirrored in _MIRRORED_ENTRIES.items():
             yield Flip(
                 f"the tensors are mirrored in {axis}",
-                "Give every scan's tensors in the same axes, and its nodes in the same order.",
+                "Exchanged axes, as from the rows of a bvec file in another order, can look the same. Give "
+                "every scan's tensors in the same axes, and its nodes in the same order.",
                 odd[..., mirrored].reshape(len(odd), -1),
                 shapes.reshape(len(odd), -1, 3, 3),
                 "xyz".index(axis),
