@@ -1,5 +1,6 @@
 """The manual's examples run, and its links lead somewhere."""
 
+import doctest
 import os
 import re
 import shutil
@@ -9,7 +10,9 @@ from pathlib import Path
 
 import pytest
 
+import neurosru
 from neurosru import read_results
+from pipelines import api_reference
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -52,7 +55,7 @@ def test_the_readme_reaches_its_reports(clone):
     assert all(
         (clone / folder / "report.html").stat().st_size < 10e6 for folder in ("demo", "out/study", "out/als")
     )
-    als = read_results(clone / "out" / "als").results.query("test == 'spdsru'").set_index("tract")
+    als = read_results(clone / "out" / "als").results.query("test == 'spdsru_mean'").set_index("tract")
     assert len(als) == 20 and als.loc["Right Arcuate", "n"] == 32
     assert list(als.index[als["p_fwer"] <= 0.05]) == ["Left Corticospinal", "Right Corticospinal"]
 
@@ -61,6 +64,20 @@ def test_the_readme_reaches_its_reports(clone):
 def test_examples_run(clone, page):
     for example in examples(page):
         run(*example, clone)
+
+
+def test_the_reference_is_current_and_has_every_public_name():
+    assert api_reference.PAGE.read_text("utf-8") == api_reference.page()
+    assert {each.__name__ for each in api_reference.documented()} >= set(neurosru.__all__) - {"__version__"}
+
+
+def test_the_docstrings_examples_hold(clone, monkeypatch):
+    monkeypatch.chdir(clone)
+    runner = doctest.DocTestRunner()
+    for member in api_reference.documented():
+        for example in doctest.DocTestFinder().find(member, globs={"neurosru": neurosru}):
+            runner.run(example)
+    assert runner.tries > 30 and not runner.failures
 
 
 @pytest.mark.parametrize(
