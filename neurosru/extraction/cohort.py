@@ -133,7 +133,11 @@ def _run_stages(cohort: Cohort, runner: Runner) -> _Stages:
     found = measure_scans(cohort, surveys, runner)
     shared = {tract for tract, survey in surveys.items() if survey.shared}
     check_measurements(cohort.scans, found.scans, found.tracts, shared, cohort.inputs, cohort.log)
-    nodes = {tract: cut_nodes(tract, cohort, survey, found) for tract, survey in surveys.items()}
+    try:
+        nodes = {tract: cut_nodes(tract, cohort, survey, found) for tract, survey in surveys.items()}
+    except InputError as error:
+        # Profiles that disagree are often the effect of a fault that was found above, by its cause.
+        raise InputError(*cohort.problems, *error.problems) from None
     qc = pd.concat([each.qc for each in nodes.values()], ignore_index=True)
     if not cohort.problems and not qc["included"].any():
         for row in qc.itertuples():

@@ -147,6 +147,17 @@ def test_a_slight_turn_is_judged_against_the_other_subjects(head):
         head.extract("ab")
 
 
+def test_a_whole_group_with_swapped_axes_is_told_that_cause(head):
+    rng, swap = np.random.default_rng(0), np.eye(3)[[1, 0, 2]]
+    for name in "abcdefgh":
+        scaled = head.tensors * rng.uniform(0.95, 1.05, (*head.grid[0], 1, 1))
+        head.write(name, scaled, turn=swap if name in "efgh" else None)
+    with pytest.raises(InputError) as raised:
+        head.extract("abcdefgh")
+    for name, problem in zip("efgh", raised.value.problems[:4], strict=True):
+        assert f"{name}.nii has its x and y axes swapped" in problem
+
+
 def test_tensors_that_nothing_mends_stop_the_run(tmp_path):
     def spiral(points):
         z = points[..., 2]
