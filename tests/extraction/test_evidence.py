@@ -147,15 +147,17 @@ def test_a_slight_turn_is_judged_against_the_other_subjects(head):
         head.extract("ab")
 
 
-def test_a_whole_group_with_swapped_axes_is_told_that_cause(head):
-    rng, swap = np.random.default_rng(0), np.eye(3)[[1, 0, 2]]
+def test_the_cause_is_told_before_its_effect_on_the_profiles(head):
+    rng, mirror = np.random.default_rng(0), np.diag([1, -1, 1])
     for name in "abcdefgh":
         scaled = head.tensors * rng.uniform(0.95, 1.05, (*head.grid[0], 1, 1))
-        head.write(name, scaled, turn=swap if name in "efgh" else None)
+        head.write(name, scaled, turn=mirror if name in "efgh" else None)
     with pytest.raises(InputError) as raised:
         head.extract("abcdefgh")
-    for name, problem in zip("efgh", raised.value.problems[:4], strict=True):
-        assert f"{name}.nii has its x and y axes swapped" in problem
+    *causes, effect = raised.value.problems
+    for name, problem in zip("efgh", causes, strict=True):
+        assert f"{name}.nii has its y axis mirrored" in problem
+    assert "compared with" in effect
 
 
 def test_tensors_that_nothing_mends_stop_the_run(tmp_path):
