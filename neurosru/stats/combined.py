@@ -29,76 +29,103 @@ class Features:
     joint: bool = False
 
 
+def _raised(values: np.ndarray, exponent: int) -> np.ndarray:
+    """``values ** exponent`` by repeated squaring, which is several times quicker than NumPy's power."""
+    result = values
+    for bit in f"{exponent:b}"[1:]:
+        result = np.square(result, out=None if result is values else result)
+        if bit == "1":
+            result *= values
+    return result
+
+
 @dataclass(frozen=True)
-class _Scored:
-    """Features of one part that are scored in one pass."""
+class _Separate:
+    """A part's columns that are each scored by themselves.
+
+    A column's Bayes factor is ``(1 - R² g / (1 + g)) ** -(freedom // 2) / sqrt(1 + g)``.
+    """
 
     scorer: Correlation | RobustT | ClusterT
     shares: np.ndarray
-    priors: np.ndarray
-    freedom: np.ndarray
+    shrinkage: np.ndarray
+    freedom: float
 
     @classmethod
-    def of(cls, features: Sequence[Features], design: Design, dtype: type) -> "_Scored":
+    def of(cls, features: Sequence[Features], design: Design, dtype: type) -> "_Separate":
         counts = [each.columns.shape[1] for each in features]
         columns = np.concatenate([each.columns for each in features], axis=1, dtype=dtype)
         priors = np.repeat([each.prior for each in features], counts)
         shares = np.repeat([each.share for each in features], counts) / np.repeat(counts, counts)
         scorer = studentised if needs_studentising(design) else Correlation.of
-        freedom = design.cluster_freedom + 1 if needs_studentising(design) else np.array([design.freedom])
         return cls(
             scorer(columns, design, dtype),
             (shares / np.sqrt(1 + priors) / len(design.axes)).astype(dtype),
             (priors / (1 + priors)).astype(dtype)[:, None],
-            freedom.astype(dtype)[:, None, None],
+            float(design.cluster_freedom.min() + 1 if needs_studentising(design) else design.freedom),
         )
 
     def __call__(self, batch: np.ndarray) -> np.ndarray:
-        """``log sum(share * BF)``, with the Bayes factor ``(1 - R² g/(1+g))^(-freedom/2) / √(1+g)``."""
-        values = self.scorer(batch)
+        """``log sum(share * Bayes factor)`` for each row."""
+        values, exponent = self.scorer(batch), int(self.freedom // 2)
         if not isinstance(self.scorer, Correlation):
             values /= values + (self.freedom - 1)
-        values *= self.priors
-        np.subtract(1, values, out=values)
-        np.log(values, out=values)
-        values *= -self.freedom / 2
-        top = values.max(axis=(0, 1))
-        values -= top
-        return top + np.log((self.shares @ np.exp(values, out=values)).sum(axis=0), dtype=float)
+        values *= self.shrinkage
+        unexplained = np.subtract(1, values, out=values)
+        least = unexplained.min(axis=(0, 1))
+        relative = _raised(np.divide(least, unexplained, out=values), exponent)
+        return np.log((self.shares @ relative).sum(axis=0), dtype=float) - exponent * np.log(
+            least, dtype=float
+        )
 
 
 @dataclass(frozen=True)
 class _Joint:
-    """Orthonormal features that are scored together."""
+    """A part's sets of orthonormal columns, each scored as a whole.
 
-    features: Features
+    Attributes
+    ----------
+    sets : (columns, sets) ndarray
+        One where a column is in a set.
+    """
+
+    columns: np.ndarray
+    sets: np.ndarray
+    shares: np.ndarray
+    priors: np.ndarray
     axes: np.ndarray
     freedom: int
 
+    @classmethod
+    def of(cls, features: Sequence[Features], design: Design) -> "_Joint":
+        sets = np.eye(len(features)).repeat([each.columns.shape[1] for each in features], axis=0)
+        shares, priors = np.array([(each.share / len(design.axes), each.prior) for each in features]).T
+        columns = np.hstack([each.columns for each in features])
+        return cls(columns, sets, shares, priors, design.axes, design.freedom)
+
     def __call__(self, directions: np.ndarray) -> np.ndarray:
-        columns, prior = self.features.columns, self.features.prior
-        explained = ((self.axes @ np.tensordot(directions, columns, 1)) ** 2).sum(axis=-1)
-        scores = (
-            -(columns.shape[1] * np.log1p(prior) + self.freedom * np.log1p(-explained * prior / (1 + prior)))
-            / 2
-        )
-        return np.logaddexp.reduce(scores, axis=1) + np.log(self.features.share / len(self.axes))
+        products = np.einsum("cq,rqs->crs", self.axes, directions) @ self.columns
+        fit = -self.freedom * np.log(1 - products**2 @ self.sets * (self.priors / (1 + self.priors)))
+        scores = (fit - self.sets.sum(axis=0) * np.log1p(self.priors)) / 2
+        top = scores.max(axis=(0, 2))
+        return top + np.log((np.exp(scores - top[:, None]) @ self.shares).sum(axis=0))
 
 
 @dataclass(frozen=True)
 class CombinedTest:
     """From a batch of relabellings to the score of each part that has something to test."""
 
-    members: list[tuple[str, _Scored | _Joint]]
+    members: list[tuple[str, _Separate | _Joint]]
 
     @classmethod
     def of(cls, features: Sequence[Features], design: Design, dtype: type) -> "CombinedTest":
-        members: list[tuple[str, _Scored | _Joint]] = []
+        members: list[tuple[str, _Separate | _Joint]] = []
         for part in PARTS:
             own = [each for each in features if each.part == part]
-            members += [(part, _Joint(each, design.axes, design.freedom)) for each in own if each.joint]
+            if joint := [each for each in own if each.joint]:
+                members.append((part, _Joint.of(joint, design)))
             if single := [each for each in own if not each.joint]:
-                members.append((part, _Scored.of(single, design, dtype)))
+                members.append((part, _Separate.of(single, design, dtype)))
         return cls(members)
 
     def __call__(self, batch: np.ndarray) -> dict[str, np.ndarray]:

@@ -5,17 +5,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from neurosru.stats.permutation import TIE_TOLERANCE, tail
+from neurosru.stats.permutation import TIE_TOLERANCE, own_tails
 
 _BLOCK = 64
 
 
 def min_p(family: Sequence[np.ndarray]) -> np.ndarray:
     """The corrected p of each statistic, given as its values with the observed one first."""
-    observed = np.array([tail(values, values[0]) for values in family])
+    pvalues = [own_tails(values) for values in family]
+    observed = np.array([each[0] for each in pvalues])
     order, smallest, corrected = np.argsort(-observed, kind="stable"), np.ones(1), np.empty(len(family))
     for k in order:
-        smallest = np.minimum(smallest, tail(family[k], family[k]))
+        smallest = np.minimum(smallest, pvalues[k])
         corrected[k] = np.mean(smallest <= observed[k])
     corrected[order[::-1]] = np.maximum.accumulate(corrected[order[::-1]])
     return corrected

@@ -69,7 +69,7 @@ def measure_features(values: np.ndarray, design: Design) -> list[Features]:
     return [
         # Real effects are mostly broad. A narrow one that can be found is strong, and needs little share.
         *_windows("profile", by_variance(rest), {WHOLE: 0.50}),
-        *_windows("profile", by_covariance(rest), {NODE: 0.02, 0.03: 0.04, 0.08: 0.20}),
+        *_windows("profile", by_covariance(rest), {0.03: 0.05, 0.08: 0.20}),
         # A strong lesion inflates the pooled covariance at its own nodes, and so hides from the above.
         *_windows("profile", standardised(rest), {NODE: 0.02, 0.03: 0.04, 0.2: 0.15}),
     ]

@@ -13,7 +13,7 @@ from neurosru.parallel import Executor
 from neurosru.stats.combined import Features
 from neurosru.stats.features import innovation_features, rounding_level, tensor_features, weight_features
 from neurosru.stats.filters import residuals
-from neurosru.stats.permutation import permute, tail
+from neurosru.stats.permutation import own_tails, permute
 
 _RETRAININGS_PER_CHUNK = 50
 """About a second's work, which is all that an interrupted run loses."""
@@ -44,7 +44,7 @@ def retrained(
     key = content_key("retraining", retraining.problem.sequences, retraining.pooled)
     statistic = partial(_distances, retraining)
     found = permute(statistic, relabellings, executor, label=label, chunk=_RETRAININGS_PER_CHUNK, key=key)
-    at_least = np.rint(tail(found["distance"], found["distance"]) * len(scores)).astype(int)
+    at_least = np.rint(own_tails(found["distance"]) * len(scores)).astype(int)
     return np.sort(scores)[-at_least]
 
 

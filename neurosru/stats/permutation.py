@@ -17,9 +17,9 @@ Statistic = Callable[[np.ndarray], Arrays]
 TIE_TOLERANCE = 1e-5
 """Relative. Scores in single precision that should tie differ by less."""
 
-ROWS_AT_ONCE = 256
+ROWS_AT_ONCE = 512
 """Few enough that a tract's scores stay in the processor's cache."""
-ROWS_PER_TASK = 5 * ROWS_AT_ONCE
+ROWS_PER_TASK = 2 * ROWS_AT_ONCE
 
 
 @dataclass(frozen=True, repr=False)
@@ -98,6 +98,13 @@ def tail(null: np.ndarray, values: np.ndarray) -> np.ndarray:
     """The share of ``null`` that is at least each of ``values``, ties within rounding included."""
     slack = TIE_TOLERANCE * np.maximum(np.abs(values), np.median(np.abs(null)))
     return (len(null) - np.searchsorted(np.sort(null), values - slack)) / len(null)
+
+
+def own_tails(values: np.ndarray) -> np.ndarray:
+    """Each value's `tail` among them all. Searching in order is several times quicker."""
+    order, tails = np.argsort(values), np.empty(len(values))
+    tails[order] = tail(values[order], values[order])
+    return tails
 
 
 def summarize(values: np.ndarray, relabellings: Relabellings) -> PermutationResult:

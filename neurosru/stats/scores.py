@@ -10,9 +10,6 @@ import numpy as np
 
 from neurosru.design.matrices import Design
 
-_LEAST_VARIANCE = {np.dtype(np.float32): 1e-6, np.dtype(np.float64): 1e-12}
-"""As a share of a column's whole variance: about what rounding leaves of a perfect fit."""
-
 _NEGLIGIBLE_REFIT = 5e-4
 """A refit along an axis that moves less than this share of a sandwich variance is skipped. It spares
 cohorts of thousands of clusters most of the work."""
@@ -30,10 +27,10 @@ def _unit_rows(residuals: np.ndarray, dtype: type) -> np.ndarray:
     return rows * divided(np.ones_like(lengths), lengths).astype(dtype)[:, None]
 
 
-def _ratio(estimates: np.ndarray, variances: np.ndarray, out: np.ndarray) -> None:
-    np.maximum(variances, _LEAST_VARIANCE[out.dtype], out=variances)
-    np.square(estimates, out=out)
-    out /= variances
+def _above_rounding(squares: np.ndarray) -> np.ndarray:
+    """Sums of squares, raised so that what a perfect fit leaves of them is still positive."""
+    limits = np.finfo(squares.dtype)
+    return squares * (1 + 100 * limits.eps) + np.sqrt(limits.tiny)
 
 
 @dataclass(frozen=True)
@@ -65,26 +62,25 @@ class RobustT:
     @classmethod
     def of(cls, residuals: np.ndarray, design: Design, dtype: type) -> "RobustT":
         columns = _unit_rows(residuals, dtype)
-        return cls(columns, columns**2, design.axes, design.leverage)
+        return cls(columns, _above_rounding(columns**2), design.axes, design.leverage)
 
     def __call__(self, directions: np.ndarray) -> np.ndarray:
-        dtype = self.columns.dtype
-        directions = directions.swapaxes(0, 1).astype(dtype)
+        directions = directions.swapaxes(0, 1).astype(self.columns.dtype)
         slopes = self.columns @ directions.mT
-        unexplained = np.maximum((1 - self.leverage).astype(dtype) - (directions**2).sum(axis=0), 1e-6)
-        scores = np.empty((len(self.axes), *slopes.shape[1:]), dtype)
-        for axis, out in zip(self.axes.astype(dtype), scores, strict=True):
-            weights = np.tensordot(axis, directions, 1) ** 2 / unexplained
+        unexplained = np.maximum((1 - self.leverage).astype(slopes.dtype) - (directions**2).sum(axis=0), 1e-6)
+        scores = np.empty((len(self.axes), *slopes.shape[1:]), slopes.dtype)
+        for axis, out in zip(self.axes.astype(slopes.dtype), scores, strict=True):
+            # The variance is the weighted sum of (column - slopes @ directions)^2.
+            weights = np.einsum("q,qrs->rs", axis, directions) ** 2 / unexplained
             weighted = weights * directions
-            # The weighted sum of (column - slopes @ directions)^2.
+            moments = np.einsum("jrs,krs->jkr", weighted, directions)
             variances = self.squares @ weights.T
-            cross = self.columns @ (-2 * weighted).mT
-            for slope, moments in zip(slopes, np.einsum("jrs,krs->jkr", weighted, directions), strict=True):
-                cross += slope * moments[:, None]
-            cross *= slopes
-            for term in cross:
+            fitted = self.columns @ (np.einsum("jkr,krs->jrs", moments, directions) - 2 * weighted).mT
+            fitted *= slopes
+            for term in fitted:
                 variances += term
-            _ratio(slopes[0] if len(axis) == 1 else np.tensordot(axis, slopes, 1), variances, out)
+            np.square(slopes[0] if len(axis) == 1 else np.tensordot(axis, slopes, 1), out=out)
+            out /= variances
         return scores
 
 
@@ -143,7 +139,9 @@ class ClusterT:
                 fits.append(stored(fit))
                 rests.append(stored(fit - 2 * left[:, k, None] * scaled))
             sandwiches.append(
-                _Sandwich(stored(terms), stored((scaled**2).sum(0, keepdims=True)), fits, rests)
+                _Sandwich(
+                    stored(terms), _above_rounding(stored((scaled**2).sum(0, keepdims=True))), fits, rests
+                )
             )
         return cls(sandwiches)
 
@@ -155,7 +153,8 @@ class ClusterT:
             variances = np.repeat(sandwich.total, len(signs), axis=1)
             for fit, rest in zip(sandwich.fits, sandwich.rests, strict=True):
                 variances += (fit @ flips) * (rest @ flips)
-            _ratio(sandwich.terms @ flips, variances, out)
+            np.square(sandwich.terms @ flips, out=out)
+            out /= np.abs(variances, out=variances)
         return scores
 
 
