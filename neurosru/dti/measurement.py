@@ -198,7 +198,7 @@ def _measure_tract(
     )
     tube = None
     if placed.tube:
-        tube = fill_tube(placed.tube, readings.tissue(placed.tube.voxels, placed.tube.jacobians), sections)
+        tube = fill_tube(placed.tube, readings.tissue(placed.tube.voxels, placed.tube.jacobians))
     return TractMeasurement(
         sections=sections,
         head=placed.head or in_tract_space(head, sampling),

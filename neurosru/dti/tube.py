@@ -31,12 +31,15 @@ _MIN_WIDTH_VOXELS = 0.5
 """A narrower kernel would jump from one voxel to the next."""
 
 RADIUS = 4.0
-"""Of the tube, in kernel widths, and as far beyond the map's ends: the kernel, and room to move it."""
+"""Of the tube, in kernel widths: the kernel, and room to move it."""
+
+_MARGIN = 1.0
+"""Beyond the map's ends, in kernel widths. Farther on, nothing says where the tract runs."""
 
 KNOT_SPACING = 4.0
 """Of the splines along the tract, in kernel widths. A tract bends little within its own diameter."""
 
-_STIFFNESS = 0.03
+_STIFFNESS = 0.015
 """Of the centreline. Enough to carry it straight across a gap and past an end, too little to cut a bend."""
 
 _FLUID_RATIO, _FLUID_STEEPNESS = 2.0, 8
@@ -61,11 +64,15 @@ class Kernel:
 
 @dataclass(frozen=True)
 class TubeVoxels:
-    """A tube before its voxels are read. ``jacobians`` are those of the map that carried it there."""
+    """A tube before its voxels are read.
+
+    ``core`` marks the inner half of its radius, and ``jacobians`` are those of the map that carried it there.
+    """
 
     voxels: np.ndarray
     coordinates: np.ndarray
     points: np.ndarray
+    core: np.ndarray
     jacobians: np.ndarray | None
 
 
@@ -110,7 +117,8 @@ def lay_tube(
 ) -> TubeVoxels:
     """The voxels of ``grid`` around the centreline of a sampled map, which ``move`` carries to the scan."""
     radius, spacing = RADIUS * kernel.width, KNOT_SPACING * kernel.width
-    start, end = sampling.edges[0] - radius, sampling.edges[-1] + radius
+    margin = _MARGIN * kernel.width
+    start, end = sampling.edges[0] - margin, sampling.edges[-1] + margin
     controls = _control_points(sampling, start, end, spacing)
     steps = np.arange(start, end, kernel.width / 2)
     line = spline_basis(steps, start, end, spacing) @ controls
@@ -126,21 +134,25 @@ def lay_tube(
     first = np.cross(np.cross(normals, kernel.sideways), normals)
     first /= np.linalg.norm(first, axis=1, keepdims=True).clip(1e-9)
     across = np.stack([np.vecdot(offsets, first), np.vecdot(offsets, np.cross(normals, first))], axis=1)
-    kept = (np.linalg.norm(across, axis=1) < radius) & (along > start) & (along < end)
+    distances = np.linalg.norm(across, axis=1)
+    kept = (distances < radius) & (along > start) & (along < end)
     coordinates = np.column_stack([along, across])[kept]
-    return TubeVoxels(voxels[kept], coordinates, points[kept], None if jacobians is None else jacobians[kept])
+    return TubeVoxels(
+        voxels[kept],
+        coordinates,
+        points[kept],
+        distances[kept] < radius / 2,
+        None if jacobians is None else jacobians[kept],
+    )
 
 
-def fill_tube(laid: TubeVoxels, tissue: Tissue, sections: Sections) -> Tube:
-    """``sections`` are the map's, and tell how diffusive the tract is."""
-    sizes = np.log(np.exp(eigenvalues(from_components(tissue.logs))).mean(axis=1))
-    measured = sections.usable > 0
+def fill_tube(laid: TubeVoxels, tissue: Tissue) -> Tube:
+    sizes = np.exp(eigenvalues(from_components(tissue.logs))).mean(axis=1)
     share = np.ones(len(sizes))
-    if measured.any():
-        means = eigenvalues(from_components(sections.logs[measured] / sections.usable[measured, None]))
-        typical = np.log(np.median(np.exp(means).mean(axis=1)))
-        fluid = (np.exp(sizes - typical) / _FLUID_RATIO) ** _FLUID_STEEPNESS
-        share = np.where(tissue.usable, 1 / (1 + fluid), 1)
+    if (core := laid.core & tissue.usable).any():
+        # The lower quartile is tissue even in a tract that runs through a ventricle.
+        ratios = sizes[tissue.usable] / np.quantile(sizes[core], 0.25)
+        share[tissue.usable] = 1 / (1 + (ratios / _FLUID_RATIO) ** _FLUID_STEEPNESS)
     # A cohort's tubes are all in memory at once.
     small = replace(tissue, logs=tissue.logs.astype(np.float32), metrics=tissue.metrics.astype(np.float32))
     return Tube(

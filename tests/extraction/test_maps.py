@@ -170,18 +170,32 @@ def test_a_zero_at_the_noise_floor_keeps_its_voxel(tmp_path):
     assert ph.distance(ph.sequences(tmp_path, "a"), ph.tube_truth()).max() < 1e-3
 
 
-def test_short_gaps_are_filled_and_long_ones_exclude(tmp_path):
-    def blank(voxels, points, low, high):
-        voxels[(points[..., 2] > low) & (points[..., 2] < high)] = np.nan
+def blank(voxels, points, low, high):
+    voxels[(points[..., 2] > low) & (points[..., 2] < high)] = np.nan
 
-    gaps = {"whole": (0, 0), "short": (0, 4), "long": (0, 12), "end": (12, 24)}
+
+def test_short_gaps_are_filled_and_long_ones_exclude(tmp_path):
+    gaps = {"whole": (0, 0), "short": (0, 4), "long": (0, 12)}
     for name, (low, high) in gaps.items():
         ph.write_head(tmp_path / name, edit=partial(blank, low=low, high=high))
     result = ph.extracted(tmp_path, gaps)
     assert result.tracts["T"].subjects == ("whole", "short")
-    assert result.qc.nodes_filled.tolist() == [0, 2, 0, 0]
-    assert result.qc.reason.tolist()[2:] == ["a gap of 6 of 24 nodes"] * 2
+    assert result.qc.nodes_filled.tolist() == [0, 2, 0]
+    assert result.qc.reason[2] == "a gap of 6 of 24 nodes"
     assert ph.distance(result.tracts["T"].tensors, ph.tube_truth()).max() < 0.005
+
+
+@pytest.mark.parametrize(("top", "scans", "nodes"), [(20, 4, 22), (-4, 3, 24)])
+def test_a_missing_end_shortens_the_span_or_excludes_and_is_never_extended(tmp_path, top, scans, nodes):
+    for name in "abcd":
+        ph.write_head(tmp_path / name, edit=partial(blank, low=top if name == "d" else 99, high=99))
+    ph.save(tmp_path / "mask.nii", ph.in_brain(POINTS), AFFINE)
+    result = ph.extracted(tmp_path, "abcd", mask="mask.nii")
+    tract = result.tracts["T"]
+    assert (len(tract.subjects), len(tract.nodes), len(tract.anatomy.centres)) == (scans, nodes, nodes)
+    assert ph.distance(tract.tensors, ph.tube_truth()[:nodes]).max() < 1e-4
+    said = " ".join([*result.notes, *result.qc.reason])
+    assert ("shortened to nodes 0 to 21" if scans == 4 else "lacks an end") in said
 
 
 def test_an_empty_tract_excludes_the_subject_from_that_tract_only(tmp_path):
