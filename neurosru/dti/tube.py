@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.interpolate import BSpline
+from scipy.ndimage import binary_opening
 from scipy.sparse import csr_array
 from scipy.spatial import KDTree
 
@@ -17,6 +18,7 @@ from neurosru.dti.sampling import Sampling, overlaps
 from neurosru.dti.sections import Sections, sum_sections
 from neurosru.dti.tissue import Tissue
 from neurosru.geometry.batched import eigenvalues
+from neurosru.geometry.gaps import MAX_GAP_SHARE
 from neurosru.geometry.tensors import from_components
 from neurosru.images.grid import Grid
 from neurosru.images.transforms.pointmaps import PointMap, with_jacobians
@@ -109,7 +111,7 @@ def spline_basis(positions: np.ndarray, start: float, end: float, spacing: float
     """``(positions, knots)`` cubic B-splines, with even knots that are about ``spacing`` apart."""
     intervals = max(round((end - start) / spacing), 1)
     knots = start + (end - start) * np.arange(-3, intervals + 4) / intervals
-    return BSpline.design_matrix(positions.clip(knots[3], knots[-4]), knots, 3).toarray()
+    return BSpline(knots, np.eye(intervals + 3), 3)(positions.clip(start, end))
 
 
 def lay_tube(
@@ -165,7 +167,10 @@ def kernel_sections(tube: Tube, coordinates: np.ndarray, width: float, sections:
     edges, step = sections.edges, sections.edges[1] - sections.edges[0]
     along = (coordinates[:, :1] - edges[0]) / step - 0.5
     shares = overlaps(along, np.array([[sections.thickness / step]]), (len(edges) - 1,))
-    kernel = csr_array(shares.T * np.exp(-0.5 * (coordinates[:, 1:] ** 2).sum(axis=1) / width**2))
+    gaussian = np.exp(-0.5 * (coordinates[:, 1:] ** 2).sum(axis=1) / width**2)
+    # The centreline bridges a short gap in the map. In a long one, nothing says where the tract runs.
+    lost = binary_opening(sections.mass == 0, np.ones(int(MAX_GAP_SHARE * len(sections.mass)) + 1))
+    kernel = csr_array(shares.T * gaussian * ~lost[:, None])
     mass, in_tissue = kernel.sum(axis=1), kernel @ tube.tissue_share
     # Fluid gives way to the tissue in its cross-section. A section that is all fluid is still measured.
     weights = csr_array(kernel * tube.tissue_share * (mass / np.where(mass > 0, in_tissue, 1))[:, None])

@@ -12,7 +12,7 @@ from neurosru.errors import InputError
 from neurosru.extraction.checks import check_measurements
 from neurosru.extraction.measuring import Measurements, measure_scans, scan_paths
 from neurosru.extraction.methods import describe
-from neurosru.extraction.metrics import metric_names
+from neurosru.extraction.metrics import check_metric_values, metric_names
 from neurosru.extraction.nodes import TractNodes, cut_nodes
 from neurosru.extraction.options import Inputs
 from neurosru.extraction.pictures import draw_anatomy, label_scans
@@ -133,6 +133,9 @@ def _run_stages(cohort: Cohort, runner: Runner) -> _Stages:
     found = measure_scans(cohort, surveys, runner)
     shared = {tract for tract, survey in surveys.items() if survey.shared}
     check_measurements(cohort.scans, found.scans, found.tracts, shared, cohort.inputs, cohort.log)
+    for tract, scans in found.tracts.items():
+        for name, each in scans.items():
+            check_metric_values(tract, name, cohort.scans[name].metrics, each.sections, cohort.log)
     try:
         nodes = {tract: cut_nodes(tract, cohort, survey, found) for tract, survey in surveys.items()}
     except InputError as error:

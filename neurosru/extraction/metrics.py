@@ -1,7 +1,9 @@
-"""The scalar images that are sampled beside the tensors: their names and their headers."""
+"""The scalar images that are sampled beside the tensors: their names, their headers and their values."""
 
 import re
+from collections.abc import Sequence
 
+from neurosru.dti.sections import Sections
 from neurosru.dti.voxels import Scan
 from neurosru.errors import InputError
 from neurosru.extraction.options import Inputs
@@ -12,6 +14,9 @@ from neurosru.images.volumes import Image, open_image
 
 _TAKEN = {*MEASURES, *(f"d{each}" for each in COMPONENTS), "subject", "session", "tract", "node"}
 """The other columns of a profile table."""
+
+_MIN_COVER = 0.5
+"""The same share of a tract must lie in the brain."""
 
 
 def metric_names(inputs: Inputs) -> list[str]:
@@ -38,6 +43,19 @@ def open_metrics(row: Row, scan: Scan) -> tuple[Image, ...]:
             _require_native(image, scan)
             images.append(image)
     return tuple(images) if len(images) == len(row.inputs.metric) else ()
+
+
+def check_metric_values(
+    tract: str, name: str, images: Sequence[Image], sections: Sections, log: ProblemLog
+) -> None:
+    """An image without values where the scan ``name`` has its tract lies elsewhere."""
+    for image, weight in zip(images, sections.metric_weights.sum(axis=0), strict=True):
+        if weight < _MIN_COVER * sections.usable.sum():
+            log.problem(
+                f"most of {tract} lies outside {image.path}, or where it is NaN. Check that the image lies "
+                "in the diffusion image's world coordinates, or remove the subject.",
+                name,
+            )
 
 
 def _require_native(image: Image, scan: Scan) -> None:

@@ -95,7 +95,12 @@ def _profiles(placements: dict[str, Placement], metrics: list[str]) -> Tract:
     """The tensors and the metrics, with NaN at missing nodes."""
     logs = np.array([each.nodes.logs() for each in placements.values()])
     tensors = np.where(np.isnan(logs), np.nan, expm(np.nan_to_num(logs)))
-    values = np.array([each.nodes.metrics() for each in placements.values()])
+    values = np.full((*logs.shape[:2], len(metrics)), np.nan)
+    for row, each in enumerate(placements.values()):
+        # Zeros all along mean that a fit failed. A scan whose images could not be opened has none.
+        own = each.nodes.metrics()
+        given = np.flatnonzero(np.nan_to_num(own).any(axis=0))
+        values[row][:, given] = own[:, given]
     by_metric = {metric: values[..., k] for k, metric in enumerate(metrics)}
     return Tract(tuple(placements), tensors, np.arange(logs.shape[1]), by_metric)
 

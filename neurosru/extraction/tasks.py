@@ -1,12 +1,10 @@
 """Running the work on each scan: faults are gathered, and typed results pass through the executor's cache."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, fields, is_dataclass
+from dataclasses import dataclass, field
 from functools import partial
-from itertools import count, takewhile
 from pathlib import Path
-from types import UnionType
-from typing import Any, Generic, TypeVar, get_args, get_origin, get_type_hints
+from typing import Generic, TypeVar
 
 import numpy as np
 
@@ -14,6 +12,7 @@ from neurosru.dti.tract_files import EmptyTract
 from neurosru.errors import InputError
 from neurosru.files import Arrays, file_hash
 from neurosru.images.volumes import reading
+from neurosru.packing import pack, unpack
 from neurosru.parallel import Executor
 
 T = TypeVar("T")
@@ -58,7 +57,7 @@ class Runner:
 def _attempt(task: Callable[[], object]) -> Arrays:
     """One scan's fault as a result, so that the others' are found too."""
     try:
-        return _packed(task(), "value")
+        return pack(task())
     except InputError as error:
         return {"problems": np.array(error.problems)}
     except EmptyTract as reason:
@@ -70,35 +69,4 @@ def _outcome(kind: type[T], arrays: Arrays) -> Outcome[T]:
         return Outcome(problems=tuple(arrays["problems"].tolist()))
     if "empty" in arrays:
         return Outcome(empty=arrays["empty"].item())
-    return Outcome(_unpacked(kind, arrays, "value"))
-
-
-def _packed(value: Any, name: str) -> Arrays:
-    """Nested dataclasses and tuples as named arrays, which the cache stores without pickles."""
-    if value is None:
-        return {}
-    if is_dataclass(value):
-        parts = {each.name: getattr(value, each.name) for each in fields(value)}
-    elif isinstance(value, tuple):
-        parts = {str(index): each for index, each in enumerate(value)}
-    else:
-        return {name: np.asarray(value)}
-    arrays = {name: np.empty(0)}
-    for part, each in parts.items():
-        arrays |= _packed(each, f"{name}.{part}")
-    return arrays
-
-
-def _unpacked(kind: Any, arrays: Arrays, name: str) -> Any:
-    """The value of the type ``kind`` that ``_packed`` stored."""
-    if name not in arrays:
-        return None
-    if get_origin(kind) is UnionType:
-        return _unpacked(get_args(kind)[0], arrays, name)
-    if get_origin(kind) is tuple:
-        names = takewhile(arrays.__contains__, (f"{name}.{index}" for index in count()))
-        return tuple(_unpacked(get_args(kind)[0], arrays, each) for each in names)
-    if isinstance(kind, type) and is_dataclass(kind):
-        hints = get_type_hints(kind)
-        return kind(**{part: _unpacked(hint, arrays, f"{name}.{part}") for part, hint in hints.items()})
-    return arrays[name] if kind is np.ndarray else arrays[name].item()
+    return Outcome(unpack(arrays, kind))

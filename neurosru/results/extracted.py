@@ -11,13 +11,13 @@ import pandas as pd
 
 from neurosru.errors import InputError
 from neurosru.files import file_hash, json_bytes, npz_bytes, safe_names
+from neurosru.packing import pack, typed, unpack
 from neurosru.profiles import Profiles, Provenance
 from neurosru.results.folder import analysed_inputs
 from neurosru.results.format1.migration import migrated_profiles
 from neurosru.results.maps import nifti_bytes
 from neurosru.results.names import tract_folders, tract_pattern
 from neurosru.results.ownership import Update, claim, finish_interrupted
-from neurosru.results.packing import pack, typed, unpack
 from neurosru.results.reading import read_npz, read_record, reading
 from neurosru.tables import profile_tables
 from neurosru.tables.subjects import find_column

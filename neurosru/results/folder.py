@@ -9,13 +9,13 @@ import pandas as pd
 
 from neurosru.errors import InputError
 from neurosru.files import json_bytes, npz_bytes
+from neurosru.packing import pack, typed, unpack
 from neurosru.profiles import Volume
 from neurosru.results.data import TABLES, Record, ResultData, TractDetail
 from neurosru.results.format1.migration import migrated_results
 from neurosru.results.maps import MAP_PATTERNS, tract_maps
 from neurosru.results.names import tract_folders, tract_pattern
 from neurosru.results.ownership import finish_interrupted
-from neurosru.results.packing import pack, typed, unpack
 from neurosru.results.reading import expect_rows, read_npz, read_record, read_tsv, reading
 from neurosru.tables.text_table import table_text
 from neurosru.version import FORMAT_VERSION

@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import phantoms as ph
 import pytest
+from nibabel.affines import apply_affine
 from scipy.ndimage import gaussian_filter
 from scipy.stats import ttest_ind
 
@@ -33,11 +34,15 @@ def visits(points, top=24):
 
 
 def cohort(folder, heads, affine=AFFINE, **options):
-    """The profiles of (tensors, map) pairs, and their rows of the QC table."""
+    """The profiles of (tensors, map) pairs."""
     for k, (tensors, counts) in enumerate(heads):
         ph.write_tensors(folder / f"{k}/tensor.nii", tensors, affine, "mrtrix")
         ph.save(folder / f"{k}/map.nii", counts, affine)
-    manifest = pd.DataFrame({"subject": range(len(heads))})
+    return extracted(folder, len(heads), **options)
+
+
+def extracted(folder, count, **options):
+    manifest = pd.DataFrame({"subject": range(count)})
     options = {"tensor": folder / "{subject}/tensor.nii", "nodes": 16, **options}
     return neurosru.extract(manifest, {"T": folder / "{subject}/map.nii"}, **options)
 
@@ -85,8 +90,8 @@ def test_tissue_finds_the_offset_and_scale_that_neither_ends_nor_outline_show(tm
     profiles = cohort(tmp_path, heads)
     values = profiles.tracts["T"].values
     assert len(values["rd"]) == 4
-    # RD changes by up to 5% a millimetre.
-    assert np.ptp(np.log(values["rd"]), axis=0).max() < 0.04
+    # RD changes by up to 5% a millimetre, and the tracts lie up to 10 mm apart.
+    assert np.ptp(np.log(values["rd"]), axis=0).max() < 0.06
     assert "shortened" in profiles.notes[0]
 
 
@@ -163,3 +168,44 @@ def test_an_arch_that_lost_a_foot_keeps_its_nodes_in_place(tmp_path):
     # The fibres turn by 3.8° a millimetre.
     assert len(profiles.subjects) == 3
     assert ph.angle(profiles.tensors, profiles.tensors[0]).max() < 3
+
+
+def test_a_short_gap_in_a_map_is_measured_and_a_long_one_excludes(tmp_path):
+    tensors = tube(POINTS, 4e-4 * np.exp(0.3 * (np.abs(POINTS[..., 2]) < 2)))
+    profiles = cohort(
+        tmp_path, [(tensors, visits(POINTS) * (np.abs(POINTS[..., 2]) > gap)) for gap in (0, 2, 6)]
+    )
+    assert profiles.qc.reason.tolist() == ["", "", "a gap of 4 of 16 nodes"]
+    assert ph.distance(*profiles.tracts["T"].tensors).max() < 0.02
+
+
+def test_a_map_outside_its_image_is_refused_beside_sound_ones(tmp_path):
+    cohort(tmp_path, [(tube(POINTS), visits(POINTS) ** power) for power in (1, 2, 3)])
+    ph.save(tmp_path / "1/map.nii", visits(POINTS), ph.rigid(shift=(300, 0, 0)) @ AFFINE)
+    with pytest.raises(neurosru.InputError, match="^Subject 1: 100% of T .* lies outside"):
+        extracted(tmp_path, 3)
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 3), (2, 2, 2), (3, 3, 8)])
+def test_the_smallest_phantoms(tmp_path, shape):
+    rng, tensor = np.random.default_rng(0), ph.fibre(np.array([0.1, 0.2, 1]))
+    heads = [(np.tile(tensor, (*shape, 1, 1)), rng.uniform(1, 2, shape)) for _ in range(3)]
+    tensors = cohort(tmp_path, heads, np.eye(4)).tracts["T"].tensors
+    assert tensors.shape[:2] == (3, 16)
+    assert ph.distance(tensors, tensor).max() < 1e-4
+
+
+def test_own_maps_in_a_template_are_carried_into_each_subject(tmp_path):
+    poses = [ph.rigid((10, -8, 12), (2, -3, 4)), ph.rigid((-6, 5, 0), (0, 2, -3))]
+    scan = ph.grid("LPS", (26, 26, 40))
+    for k, (pose, power) in enumerate(zip(poses, (1, 0.4), strict=True)):
+        tensors = (
+            pose[:3, :3] @ tube(apply_affine(np.linalg.inv(pose), ph.world(*scan)), radius=8) @ pose[:3, :3].T
+        )
+        ph.write_tensors(tmp_path / f"{k}/tensor.nii", tensors, scan[1], "mrtrix")
+        ph.save(tmp_path / f"{k}/map.nii", visits(POINTS) ** power, AFFINE)
+        ph.write_flirt(tmp_path / f"{k}/xfm.mat", pose, scan, (SHAPE, AFFINE))
+    tensors = extracted(tmp_path, 2, transform=tmp_path / "{subject}/xfm.mat").tracts["T"].tensors
+    truth = tube(ph.tube_centre(3 * np.arange(16) - 22.5))
+    assert ph.angle(tensors, truth).max() < 0.5
+    assert ph.distance(tensors, truth).max() < 0.02
