@@ -83,8 +83,10 @@ def _evaluate(
     sizes = [family.max_t.thresholds.size for family in families]
     wholes: list[list[Arrays]] = [[] for _ in tracts]
     counts = [np.zeros(size, int) for size in sizes]
-    for first, last in spans(start, stop, int(np.clip(_VALUES_AT_ONCE // sum(sizes), 16, ROWS_AT_ONCE))):
-        ranked = [family.max_t.blank(last - first) for family in families]
+    rows = int(np.clip(_VALUES_AT_ONCE // sum(sizes), 16, ROWS_AT_ONCE))
+    blanks = [family.max_t.blank(min(rows, stop - start)) for family in families]
+    for first, last in spans(start, stop, rows):
+        ranked = [blank[:, : last - first] for blank in blanks]
         for scheme, batch in zip(schemes, batches(schemes, first, last), strict=True):
             for k in (k for k, tract in enumerate(tracts) if tract.relabellings is scheme):
                 wholes[k].append(tracts[k].whole(batch))

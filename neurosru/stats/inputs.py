@@ -8,8 +8,10 @@ from numpy.typing import ArrayLike
 
 from neurosru.errors import InputError
 from neurosru.geometry.spd import as_spd
-from neurosru.geometry.tensors import check_one_unit
+from neurosru.geometry.tensors import check_one_unit, named_measures
 from neurosru.limits import check_size
+from neurosru.profiles import Tract
+from neurosru.tables.conventions import check_conventions, check_group_conventions
 
 Refit = Literal["newton", "full"]
 
@@ -49,11 +51,22 @@ def stack_groups(x: ArrayLike, y: ArrayLike, *, tensors: bool) -> tuple[np.ndarr
         )
     check_size(len(first) + len(second), 1, first.shape[1])
     sequences = np.concatenate(groups)
-    names = [*(f"x[{k}]" for k in range(len(first))), *(f"y[{k}]" for k in range(len(second)))]
+    in_x = np.arange(len(sequences)) < len(first)
     sizes = np.median(np.einsum("...ii->...", sequences), axis=1) / sequences.shape[-1]
     if tensors or _in_two_sets(sizes, len(first)):
-        check_one_unit(sizes, names)
-    return sequences, np.arange(len(sequences)) < len(first)
+        check_one_unit(sizes, _names(in_x))
+    return sequences, in_x
+
+
+def check_one_convention(tensors: np.ndarray, in_x: np.ndarray) -> None:
+    """Refuse stacked groups in which some subjects' nodes run the other way, or their axes are mirrored."""
+    tract = Tract(_names(in_x), tensors, np.arange(tensors.shape[1]), named_measures(tensors))
+    check_conventions(tract, name="x and y")
+    check_group_conventions(tract, in_x, name="x and y")
+
+
+def _names(in_x: np.ndarray) -> tuple[str, ...]:
+    return (*(f"x[{k}]" for k in range(in_x.sum())), *(f"y[{k}]" for k in range((~in_x).sum())))
 
 
 def _in_two_sets(sizes: np.ndarray, n_first: int) -> bool:

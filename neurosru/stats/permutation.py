@@ -17,9 +17,9 @@ Statistic = Callable[[np.ndarray], Arrays]
 TIE_TOLERANCE = 1e-5
 """Relative. Scores in single precision that should tie differ by less."""
 
-ROWS_AT_ONCE = 512
+ROWS_AT_ONCE = 256
 """Few enough that a tract's scores stay in the processor's cache."""
-ROWS_PER_TASK = 2 * ROWS_AT_ONCE
+ROWS_PER_TASK = 5 * ROWS_AT_ONCE
 
 
 @dataclass(frozen=True, repr=False)

@@ -16,7 +16,7 @@ from neurosru.model.cohort import PooledModel, Retraining
 from neurosru.parallel import Executor
 from neurosru.stats.combined import MEAN_PARTS, PARTS, CombinedTest, total
 from neurosru.stats.features import log_diffusivities, measure_features
-from neurosru.stats.inputs import Refit, check_options, stack_groups
+from neurosru.stats.inputs import Refit, check_one_convention, check_options, stack_groups
 from neurosru.stats.model_test import model_features, retrained
 from neurosru.stats.permutation import PermutationResult, permute, summarize, tail
 
@@ -103,6 +103,7 @@ def spdsru_test(
     if tensors.shape[1] < 2:
         raise InputError("The SPD-SRU needs at least 2 nodes. Use the Cramér test for single tensors.")
     design = two_group_design(first, covariates, blocks, pairs)
+    check_one_convention(tensors, first)
     relabellings, executor = Relabellings.of(design, n_resamples, as_seed(rng)), Executor(n_jobs)
 
     aligned = align(tensors)

@@ -10,13 +10,21 @@ from neurosru.stats.features import measure_residuals
 from neurosru.stats.filters import standardised
 from neurosru.stats.scores import ClusterT, RobustT, studentised
 
+_SHORTEST_SHARE = 0.03
+"""Of the tract. Shorter stretches only repeat their nodes, which lie closer than the voxels."""
+
+_LENGTH_POWER, _LONG_SHARE = 0.15, 0.25
+"""t² is multiplied by this power of a stretch's length, up to that share of the tract. Short stretches are
+many, and would otherwise use up nearly all of the family's error rate."""
+
 
 def stretch_bounds(nodes: int) -> np.ndarray:
     """``(stretches, 2)`` starts and stops: single nodes, then 2, 4, 8 ... at half overlap, then all."""
     bounds = []
     for length in sorted({min(2**power, nodes) for power in range(nodes.bit_length() + 1)}):
-        starts = {*range(0, nodes - length, max(1, length // 2)), nodes - length}
-        bounds += [(start, start + length) for start in sorted(starts)]
+        if length == 1 or length >= _SHORTEST_SHARE * nodes:
+            starts = {*range(0, nodes - length, max(1, length // 2)), nodes - length}
+            bounds += [(start, start + length) for start in sorted(starts)]
     return np.array(bounds)
 
 
@@ -38,6 +46,7 @@ class StretchTests:
     scorer: RobustT | ClusterT
     nodes: int
     measures: int
+    weights: np.ndarray
 
     @classmethod
     def of(cls, values: np.ndarray, design: Design, dtype: type) -> "StretchTests":
@@ -46,11 +55,14 @@ class StretchTests:
         bounds, columns = stretch_bounds(values.shape[1]), []
         for measure in np.moveaxis(rest, -1, 0):
             columns += [stretch_means(standardised(measure), bounds), measure.mean(axis=1, keepdims=True)]
-        return cls(studentised(np.hstack(columns), design, dtype), *values.shape[1:])
+        nodes, measures = values.shape[1:]
+        weights = np.minimum(np.diff(bounds[nodes:]), max(_LONG_SHARE * nodes, 1)) ** _LENGTH_POWER
+        return cls(studentised(np.hstack(columns), design, dtype), nodes, measures, weights.astype(dtype))
 
     def __call__(self, batch: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         scores = self.scorer(batch)
         scores = scores.reshape(len(scores), self.measures, -1, len(batch))
+        scores[:, :, self.nodes : -1] *= self.weights
         return scores[:, :, : self.nodes], scores[:, :, :-1], scores[:, :, -1:]
 
 

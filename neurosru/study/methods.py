@@ -34,7 +34,7 @@ def describe(plan: Plan, outcomes: Sequence[Outcome], refit: Refit | None, orien
         "HC2 errors, which allow unequal variances" if plan.design.exchangeable else "cluster sandwich errors"
     )
     sentences.append(
-        f"We tested {measures} at each node, over half-overlapping stretches of 2, 4, 8 and more nodes, and "
+        f"We tested {measures} at each node, over half-overlapping stretches of doubling length, and "
         f"over the whole tract, by t with {errors}."
     )
     if strength := max(evening_strength(each.design, len(each.tract.nodes)) for each in plan.tracts):

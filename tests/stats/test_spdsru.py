@@ -144,6 +144,8 @@ def test_bad_input_is_refused_with_the_cause():
     for arguments, options, cause in [
         ((x, mixed), {}, r"y\[3\].*one unit"),
         ((x, broken), {}, r"y\[2, 5\] is not positive definite"),
+        ((x, y[:, ::-1]), {}, r"y\[0\]"),
+        ((x, congruence(np.diag([-1.0, 1, 1]), y)), {}, "mirrored in x"),
         ((x, y[:, :9]), {}, "same nodes"),
         ((x[:, 0], y[:, 0]), {}, r"\(subjects, nodes, 3, 3\)"),
         ((x[:, :1], y[:, :1]), {}, "at least 2 nodes"),
