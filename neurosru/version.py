@@ -4,7 +4,7 @@ import platform
 from functools import cache
 from importlib import metadata
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 FORMAT_VERSION = 2
 """Layout of a result folder, recorded in run.json."""

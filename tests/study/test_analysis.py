@@ -102,15 +102,19 @@ def test_a_lesion_is_flagged_at_its_own_nodes_only():
     assert strays <= 2
 
 
-def test_a_broad_faint_effect_is_placed_by_a_stretch_where_no_node_shows_it():
-    values = np.random.default_rng(0).normal(size=(40, 128))
-    values[:20, 32:64] += 0.4
-    results = scalar(values, group=np.repeat(["A", "B"], 20))
-    assert results.nodes["p_fwer"].min() > 0.05 and len(results.stretches)
-    for row in results.stretches.itertuples():
-        assert row.first < 64 and row.last >= 32 and 8 <= row.last - row.first < 64
-        means = values[:, row.first : row.last + 1].mean(axis=1)
-        assert row.difference == pytest.approx(means[:20].mean() - means[20:].mean())
+def test_a_broad_faint_effect_is_placed_by_stretches_more_often_than_by_nodes():
+    by_nodes = by_stretches = 0
+    for seed in range(20):
+        values = np.random.default_rng(seed).normal(size=(40, 128))
+        values[:20, 32:64] += 0.3
+        results = scalar(values, n_resamples=199, group=np.repeat(["A", "B"], 20))
+        placed = results.stretches.query("first < 64 and last >= 32 and last - first < 64")
+        by_nodes += results.nodes["p_fwer"].min() <= 0.05
+        by_stretches += len(placed) > 0
+        for row in placed.itertuples():
+            means = values[:, row.first : row.last + 1].mean(axis=1)
+            assert row.difference == pytest.approx(means[:20].mean() - means[20:].mean())
+    assert by_nodes <= 10 and by_stretches >= 17
 
 
 def test_of_three_groups_only_the_pairs_that_differ_are_found():
