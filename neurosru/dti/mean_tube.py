@@ -16,6 +16,9 @@ _MIN_SD = 0.03
 _DOUBT = 2.0
 """Standard deviations by which a slope must stand out. A lesion's edge in up to 80% of scans does not."""
 
+_MIN_CONTRAST = 0.15
+"""In standard deviations a step. Noise alone gives slopes up to this."""
+
 _MIN_COVER = 0.6
 """Of the typical weight of a cross-section. Where tubes end, the mean changes with who is in it."""
 
@@ -101,7 +104,10 @@ def mean_tube(scans: Sequence[Observed], step: float) -> MeanTube:
     spread = np.sqrt(lattice.average(to_points.T @ (weights * residuals**2), cover, 1.0) + _MIN_SD**2)
 
     slopes = lattice.slopes(values)
-    shared = np.sign(slopes) * (np.abs(slopes) - _DOUBT * np.abs(lattice.slopes(spread))).clip(0)
+    doubt = _DOUBT * np.abs(lattice.slopes(spread)) + _MIN_CONTRAST * spread[..., None] / step
+    # Taken from a blurred mean, landmarks do not follow the staircase of a voxel grid.
+    broad = lattice.slopes(lattice.average(values * cover[:, None], cover, 1.0))
+    shared = broad * (1 - (doubt / np.maximum(np.abs(broad), doubt)) ** 2)
     sections = cover.reshape(lattice.shape[0], -1).sum(axis=1)
     full = minimum_filter1d(sections, 3, mode="constant") > _MIN_COVER * np.median(sections)
     return MeanTube(lattice, values, spread, slopes, shared, np.repeat(full, len(cover) // len(full)))

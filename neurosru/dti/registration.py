@@ -7,6 +7,7 @@ tissue has no landmark, the first guess stands.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,11 +16,20 @@ from neurosru.dti.tube import KNOT_SPACING, RADIUS, Tube, spline_basis
 from neurosru.geometry.batched import eigenvalues
 from neurosru.geometry.tensors import from_components
 
-_SCHEDULE = ((2.0, 3), (1.0, 5))
-"""The mean tube's resolution in kernel widths, and the rounds at it. Coarse rounds reach farther."""
 
-_OFFSET_SD, _SCALE_SD, _SHIFT_SD = 0.1, 0.08, 1.0
-"""How wrong a first guess may be: as shares of the tract's length, and across it in kernel widths."""
+class _Stage(NamedTuple):
+    """The mean tube's ``resolution`` in kernel widths, and how wrong an offset may be, in tract lengths."""
+
+    resolution: float
+    rounds: int
+    offset_sd: float
+
+
+_STAGES = (_Stage(2.0, 4, 0.1), _Stage(1.0, 4, 0.025))
+"""The coarse stage reaches far. The fine one sees the voxel grid, which must not draw a tract far."""
+
+_SCALE_SD, _SHIFT_SD = 0.08, 1.0
+"""How wrong a guess may be: as a share of the tract's length, and across it in kernel widths."""
 
 _TILT_SD = 0.25
 """Radians. Heads lie up to this far turned from the usual pose."""
@@ -34,6 +44,8 @@ _OUTLIER_SDS = 2.0
 """A voxel this far from the mean tube counts half."""
 
 _MAX_AVERAGED = 200
+"""Scans in the mean tube. More would not change it."""
+
 _MAX_VOXELS = 2500
 """Of one tube. More would fall into the same patches."""
 
@@ -97,29 +109,28 @@ class _Sample:
 def register(tubes: Sequence[Tube], guesses: Sequence[Match], width: float, length: float) -> list[Match]:
     """Refine ``guesses``, whose origins lie mid-tract. ``width`` is the kernel's, ``length`` the tract's."""
     samples = [_sample(tube, width) for tube in tubes]
-    guesses = [
+    matches = [
         replace(guess, shifts=np.zeros((each.places.basis.shape[1], 2)))
         for guess, each in zip(guesses, samples, strict=True)
     ]
-    matches = list(guesses)
     active = [k for k, each in enumerate(samples) if len(each.values)]
-    # Scans evenly spread through the cohort; more would not change their mean.
-    averaged = [
-        active[k] for k in np.linspace(0, len(active) - 1, min(len(active), _MAX_AVERAGED)).astype(int)
-    ]
-    for resolution, rounds in _SCHEDULE if len(active) > 1 else ():
-        for _ in range(rounds):
-            mean = mean_tube([_observed(samples[k], matches[k]) for k in averaged], resolution * width)
+    if len(active) < 2:
+        return matches
+    averaged = np.sort(np.random.default_rng(0).permutation(active)[:_MAX_AVERAGED])
+    for stage in _STAGES:
+        starts = list(matches)
+        for _ in range(stage.rounds):
+            mean = mean_tube([_observed(samples[k], matches[k]) for k in averaged], stage.resolution * width)
             for k in active:
-                sds = _doubts(guesses[k], width, length).vector
-                matches[k] = _improved(matches[k], guesses[k], samples[k], mean, sds)
+                sds = _doubts(starts[k], stage.offset_sd * length, width).vector
+                matches[k] = _improved(matches[k], starts[k], samples[k], mean, sds)
     return matches
 
 
-def _doubts(guess: Match, width: float, length: float) -> Match:
-    """How wrong each part of a first guess may be, as standard deviations."""
+def _doubts(guess: Match, offset: float, width: float) -> Match:
+    """How wrong each part of a guess may be, as standard deviations."""
     return Match(
-        origin=_OFFSET_SD * length,
+        origin=offset,
         scale=_SCALE_SD,
         tilt=np.full(3, _TILT_SD),
         levels=np.full(2, _LEVEL_SD),
@@ -169,14 +180,12 @@ def _improved(match: Match, guess: Match, sample: _Sample, mean: MeanTube, sds: 
     residuals = voxels.values - to_points @ mean.values
     patches = voxels.weights * (to_points @ mean.full)
     weights = patches[:, None] / ((to_points @ mean.spread) ** 2 + (residuals / _OUTLIER_SDS) ** 2)
+    arms = np.column_stack([np.ones(len(patches)), voxels.points[:, 0], -sample.places.levers])
 
     def effects(slopes: np.ndarray) -> np.ndarray:
         """``(voxels * 2, parameters)``: how the residuals change with each of ``Match.vector``."""
         at = (to_points @ slopes.reshape(-1, 6)).reshape(-1, 2, 3) / match.scale
-        along = (
-            at[..., :1]
-            * np.column_stack([np.ones(len(at)), voxels.points[:, 0], -sample.places.levers])[:, None]
-        )
+        along = at[..., :1] * arms[:, None]
         levels = np.broadcast_to(-np.eye(2), (len(at), 2, 2))
         across = (sample.places.basis[:, None, :, None] * at[:, :, None, 1:]).reshape(len(at), 2, -1)
         return np.concatenate([along, levels, across], axis=-1).reshape(2 * len(at), -1)
