@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from neurosru.design.coding import coding_of, nuisance_columns, term_name, tested_columns
+from neurosru.design.affected import Affected, beside_side, neutral_scans, unaffected_level
+from neurosru.design.coding import Neutral, coding_of, nuisance_columns, term_name, tested_columns
 from neurosru.design.formula import Product
 from neurosru.design.grouping import codes_of, distinct_per
 from neurosru.design.matrices import Design
 from neurosru.design.nuisance import Nuisance, absorbed, adjusted, indicators
 from neurosru.design.sample import Sample
-from neurosru.design.ties import Ties, tied_level
 from neurosru.tables.cells import header_key, is_number
 from neurosru.tables.covariates import Categories
 from neurosru.text import count, listing, series
@@ -25,15 +25,17 @@ class CodedDesign:
     coding: tuple[str, ...]
 
 
-def build_design(sample: Sample, ties: Ties) -> CodedDesign:
+def build_design(sample: Sample, affected: Affected | None) -> CodedDesign:
     """The sample's design, or an error that says why it cannot answer its question."""
     specification, formula = sample.specification, sample.specification.formula
-    zero_at = tied_level(sample, ties)
-    term, tested = tested_columns(formula.tested, sample.variables, zero_at)
+    neutral = neutral_scans(sample, affected)
+    zero_at = unaffected_level(sample, neutral)
+    term, tested = tested_columns(formula.tested, sample.variables, neutral, zero_at)
     groups = None if sample.factor is None else sample.factor.codes
     bare = Design(term, tested, np.empty((len(tested), 0)), sample.exchange, groups)
     known = [product for product in formula.others if zero_at and {*product, *zero_at} == {*formula.tested}]
-    terms = {product: _nuisance(product, sample) for product in formula.others if product not in known}
+    estimated = [product for product in formula.others if product not in known]
+    terms = {product: _nuisance(product, sample, neutral) for product in estimated}
     dropped = []
     if sample.exchange.blocks.any() and _drops_absorbed(sample):
         dropped = [product for product, nuisance in terms.items() if absorbed(bare, nuisance)]
@@ -48,9 +50,12 @@ def build_design(sample: Sample, ties: Ties) -> CodedDesign:
     for product in formula.others:
         role = "does not vary within a block, so it drops out" if product in dropped else "is adjusted for"
         if product in known:
-            role = "has no effect in the group that gives the mean of both sides"
+            role = "has no effect in the group without an affected side"
         coding.append(f"{_coding(product, sample)}. It {role}.")
     text = " + ".join(_spelled(product, sample) for product in (formula.tested, *formula.others))
+    if affected and neutral and (sided := beside_side(design, sample, affected)) is not design:
+        design, text = sided, f"{text} + side"
+        coding.append("side is adjusted for, unasked, because healthy tracts differ between left and right.")
     return CodedDesign(design, text, (*coding, *_grouping(sample)))
 
 
@@ -60,14 +65,15 @@ def _drops_absorbed(sample: Sample) -> bool:
     return specification.written or (sample.within and specification.paired is None)
 
 
-def _nuisance(term: Product, sample: Sample) -> Nuisance:
+def _nuisance(term: Product, sample: Sample, neutral: Neutral) -> Nuisance:
     def columns(product: Product) -> set[str]:
         return {header_key(column) for factor in product for column in factor.columns}
 
     variable = sample.variables[term[0]]
     amounts = variable if len(term) == 1 and not isinstance(variable, Categories) else None
-    related = bool(columns(term) & columns(sample.specification.formula.tested))
-    return Nuisance(term_name(term), nuisance_columns(term, sample.variables), amounts, related)
+    tested = columns(sample.specification.formula.tested) | ({"side"} if neutral else set())
+    related = bool(columns(term) & tested)
+    return Nuisance(term_name(term), nuisance_columns(term, sample.variables, neutral), amounts, related)
 
 
 def _spelled(term: Product, sample: Sample) -> str:

@@ -18,32 +18,35 @@ from neurosru.design.nuisance import MAX_COLUMNS, indicators
 from neurosru.design.terms import Contrast, Kind, Term
 from neurosru.errors import InputError
 from neurosru.tables.codes import could_be_categories
-from neurosru.tables.covariates import Categories, Variable
+from neurosru.tables.covariates import Categories, Variable, names_time
 from neurosru.text import listing
 
 MAX_CONTRASTS = MAX_LEVELS * (MAX_LEVELS - 1) // 2
 
 Variables = Mapping[Factor, Variable]
+Neutral = Mapping[Factor, np.ndarray]
+"""For a categorical factor, which scans belong to none of its levels, and so lie midway between them."""
 
 
 def term_name(term: Product) -> str:
     return ":".join(factor.text if factor.curve else factor.variable for factor in term)
 
 
-def nuisance_columns(term: Product, variables: Variables) -> np.ndarray:
+def nuisance_columns(term: Product, variables: Variables, neutral: Neutral) -> np.ndarray:
     parts = []
     for factor in term:
         variable = variables[factor]
         if isinstance(variable, Categories):
-            last = variable.codes == len(variable.levels) - 1
-            parts.append(indicators(variable.codes, factor.variable) - last[:, None])
+            coded = _indicators(factor, variable, neutral)
+            last = 1 - coded.sum(axis=1, keepdims=True)
+            parts.append(coded - last)
         else:
             parts.append(_centred(_basis(factor, variable)(variable)))
     return _interaction(term, parts)
 
 
 def tested_columns(
-    term: Product, variables: Variables, zero_at: Mapping[Factor, int]
+    term: Product, variables: Variables, neutral: Neutral, zero_at: Mapping[Factor, int]
 ) -> tuple[Term, np.ndarray]:
     """The tested term, and the columns that its contrasts refer to.
 
@@ -57,7 +60,7 @@ def tested_columns(
         if isinstance(variable, Categories):
             factors[factor.variable] = variable
             comparisons.append(_pairs(factor, variable.levels))
-            coded = indicators(variable.codes, factor.variable)
+            coded = _indicators(factor, variable, neutral)
             columns.append(coded - coded[zero_at[factor]] if factor in zero_at else coded)
         else:
             predictors.append(factor)
@@ -84,7 +87,8 @@ def coding_of(factor: Factor, variable: Variable) -> str:
         width = _basis(factor, variable)(variable).shape[1]
         shape = "a B-spline" if factor.curve == "bs" else "a polynomial"
         return f"{factor.text} is {shape} in {factor.variable} with {width} degrees of freedom"
-    if factor.reading == "column" and could_be_categories(variable):
+    codes = could_be_categories(variable) or len(np.unique(variable)) == 2
+    if codes and factor.reading == "column" and not names_time(factor.variable):
         return f"{factor.variable} is a number with one slope (C({factor.text}) would make it categories)"
     return f"{factor.variable} is a number with one slope"
 
@@ -98,6 +102,13 @@ def _kind(n_factors: int, predictors: list[Factor]) -> Kind:
         (1, 1, False): "slopes",
     }
     return kinds.get((n_factors, len(predictors), curved), "interaction")
+
+
+def _indicators(factor: Factor, variable: Categories, neutral: Neutral) -> np.ndarray:
+    coded = indicators(variable.codes, factor.variable)
+    if factor in neutral:
+        coded[neutral[factor]] = 1 / len(variable.levels)
+    return coded
 
 
 def _centred(columns: np.ndarray) -> np.ndarray:

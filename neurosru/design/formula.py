@@ -73,6 +73,9 @@ def _chosen(text: str, terms: list[Product]) -> Product:
     def variables(term: Product) -> list[list[str]]:
         return sorted([column.casefold() for column in factor.columns] for factor in term)
 
+    unquoted = [term for term in terms if spelled(term).replace("`", "") == text]
+    if len(unquoted) == 1:
+        return unquoted[0]
     written, asked = _parsed(text, "term")
     exact = [term for term in terms if set(term) == set(asked)]
     plain = all(factor.reading == "column" for factor in asked)

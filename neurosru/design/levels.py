@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from neurosru.design.terms import Term
 from neurosru.errors import InputError
 from neurosru.tables.cells import header_key, label_key, readings
 from neurosru.tables.covariates import Categories, Column, as_labels
@@ -18,6 +19,15 @@ REFERENCE_LEVELS = frozenset(
     + ["0", "false", "no"]
 )
 """Levels that are plainly the reference, and so go last unless the user orders the two."""
+
+_ANSWERS = frozenset(["true", "false", "yes", "no", "y", "n"])
+
+
+def level_name(term: Term, level: str) -> str:
+    """A level as a sentence can name it: a bare ``1`` or ``yes`` becomes ``ill = 1``, after its column."""
+    if all(any(map(str.isalpha, each)) and each.casefold() not in _ANSWERS for each in term.levels):
+        return level
+    return f"{term.factor} = {level}"
 
 
 def reference_last(categories: Categories) -> Categories:

@@ -1,13 +1,14 @@
 """Adding nuisance terms to a design, and refusing those beside which its term cannot be judged."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
 from scipy.special import chdtri, nctdtr
 
 from neurosru.design.matrices import Design
+from neurosru.design.terms import two_groups
 from neurosru.errors import InputError
 from neurosru.text import series
 
@@ -80,10 +81,11 @@ def adjusted(design: Design, terms: Sequence[Nuisance]) -> Design:
         raise
     if full.freedom > design.freedom - width or not all(term.columns.size for term in terms):
         _check_each(design, terms)
+    grouped = _as_groups(full)
     covariates = [term for term in terms if not term.related]
     for term in covariates:
-        if term.amounts is not None:
-            _check_overlap(design, term.name, term.amounts)
+        if term.amounts is not None and grouped.term.kind == "groups":
+            _check_overlap(grouped, term.name, term.amounts)
     if covariates:
         _check_inflation(_with(design, [term for term in terms if term.related]), full, covariates)
     return full
@@ -102,25 +104,31 @@ def _check_each(design: Design, terms: Sequence[Nuisance]) -> None:
                 f"Covariate {term.name!r} is constant, or collinear with the blocks, pairs or earlier "
                 "covariates, so it adjusts for nothing new. Leave it out."
             )
+        crossed = design.term.kind in ("slopes", "interaction")
+        if crossed and term.related and wider.directions.shape[1] < design.tested.shape[1]:
+            raise InputError(
+                f"{design.term.name} cannot be estimated: each of its factors must vary at every level of "
+                "the others, and a group with one visit, or of one sex, has nothing to compare. Leave that "
+                "group out, or test the terms without their interaction."
+            )
         try:
             design = wider.checked()
         except InputError as error:
             raise InputError(f"With covariate {term.name!r}: {error}") from None
 
 
-def _compared_sets(design: Design) -> dict[str, np.ndarray]:
-    """The scans of each group that the term compares. A score with two values compares two."""
-    if design.term.kind == "groups" and design.groups is not None:
-        return {level: design.groups == k for k, level in enumerate(design.term.levels)}
-    values = np.unique(design.tested)
-    if design.term.kind == "slope" and len(values) == 2:
-        low = design.tested[:, 0] == values[0]
-        return {f"the higher {design.term.name}": ~low, f"the lower {design.term.name}": low}
-    return {}
+def _as_groups(design: Design) -> Design:
+    """A slope over just two values compares two groups, and must pass the checks of one that says so."""
+    name, values = design.term.name, np.unique(design.tested)
+    if design.term.kind != "slope" or len(values) != 2:
+        return design
+    term = two_groups(name, f"the higher {name}", f"the lower {name}")
+    return replace(design, term=term, groups=(design.tested[:, 0] == values[0]).astype(int)).checked()
 
 
 def _check_overlap(design: Design, name: str, amounts: np.ndarray) -> None:
-    for (a, in_a), (b, in_b) in combinations(_compared_sets(design).items(), 2):
+    groups = {level: design.groups == k for k, level in enumerate(design.term.levels)}
+    for (a, in_a), (b, in_b) in combinations(groups.items(), 2):
         if _apart(amounts[in_a], amounts[in_b]):
             raise InputError(
                 f"The groups do not overlap in covariate {name!r}: its mean is {amounts[in_a].mean():.3g} in "

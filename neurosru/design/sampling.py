@@ -6,6 +6,7 @@ from contextlib import contextmanager
 import numpy as np
 
 from neurosru.design.factors import Factor
+from neurosru.design.formula import Product
 from neurosru.design.grouping import codes_of, exchange_of, merged, paired_exchange
 from neurosru.design.levels import holds, reference_last, two_levels
 from neurosru.design.matrices import Exchange
@@ -21,6 +22,7 @@ from neurosru.tables.covariates import (
     as_labels,
     as_numbers,
     as_variable,
+    names_time,
 )
 from neurosru.tables.subjects import Subjects
 from neurosru.text import listing
@@ -56,11 +58,14 @@ def select_sample(
         if len(rows) and set(factor.columns) <= set(columns):
             with _collected(problems):
                 variables[factor] = _variable(factor, columns, rows, compared)
+    numbered = _numbered_groups(formula.tested, variables)
+    variables |= numbered
     groups = np.full(len(given), "", dtype=object)
     for factor in reversed(formula.tested):
         if isinstance(variable := variables.get(factor), Categories):
             column = columns[factor.columns[0]]
-            variables[factor] = variable = variable if column.name in compared else reference_last(variable)
+            if column.name not in compared and factor not in numbered:
+                variables[factor] = variable = reference_last(variable)
             groups = _everybodys(column, rows, variable)
     expected = set(groups[(given == "") & (reasons != "not in the two groups compared")]) - {""}
     with _collected(problems):
@@ -146,6 +151,8 @@ def _variable(
     if factor.compute is None:
         if first.name in compared:
             return compared[first.name][rows]
+        if first.name == "subject":
+            return as_labels(first.cells)
         typings = {"categories": as_categories, "covariate": as_covariate, "column": as_variable}
         return typings[factor.reading](first)
     with np.errstate(all="ignore"):
@@ -156,6 +163,20 @@ def _variable(
             "Use another transform, such as log1p or sqrt for a column that holds zeros."
         )
     return values
+
+
+def _numbered_groups(tested: Product, variables: dict[Factor, Variable]) -> dict[Factor, Categories]:
+    """A tested slope over just 0 and 1, or 1 and 2, as the difference between two groups that it is.
+
+    A time stays a slope, and so does any number in an interaction that has its groups already.
+    """
+    numbers = {factor: values for factor in tested if isinstance(values := variables.get(factor), np.ndarray)}
+    for factor, values in numbers.items() if len(numbers) == len(tested) else ():
+        low, high = values.min(), values.max()
+        one_step = high - low == 1 and np.isin(values, [low, high]).all()
+        if one_step and factor.reading == "column" and not names_time(factor.variable):
+            return {factor: Categories((values == low).astype(int), (f"{high:g}", f"{low:g}"))}
+    return {}
 
 
 def _everybodys(column: Column, rows: np.ndarray, kept: Categories) -> np.ndarray:

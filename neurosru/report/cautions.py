@@ -2,9 +2,10 @@
 
 import math
 
+import numpy as np
 import pandas as pd
 
-from neurosru.report.phrases import level_name
+from neurosru.design.levels import level_name
 from neurosru.report.quality import flagged
 from neurosru.report.wording import TEST_NAMES, format_p, headline_test
 from neurosru.results.data import ALPHA, ResultData
@@ -12,6 +13,10 @@ from neurosru.text import count, series
 
 IMBALANCE_SMD = 0.5
 """Cohen's medium difference."""
+_ONE_VALUE_SHARE = 0.75
+"""Of a score's variance. Where one shared value holds this much, it is more likely a code than a score."""
+_SCORE_VALUES = 6
+"""With fewer, a column is a dose or a visit, whose values are meant to be shared."""
 _NAMED = 3
 """Tracts that a caution names. The report's tables hold the rest."""
 
@@ -28,6 +33,7 @@ def cautions(data: ResultData) -> list[str]:
         *_acquisition(headline),
         *_resolution(headline),
         *_balance(data.balance),
+        *_coded_score(data),
         *_fits(data.training),
     ]
 
@@ -113,6 +119,21 @@ def _balance(balance: pd.DataFrame) -> list[str]:
     return [
         f"The groups are unbalanced in {series(balance['variable'][uneven].unique())} (standardised "
         f"difference above {IMBALANCE_SMD}). The tests adjust for this in the form that the formula gives it."
+    ]
+
+
+def _coded_score(data: ResultData) -> list[str]:
+    """Controls who were given 0 for a clinical score turn its slope into a comparison of the groups."""
+    term, scores = data.record.term, data.scans["predictor"].to_numpy(float)
+    values, counts = np.unique(scores, return_counts=True)
+    if term.kind not in ("slope", "curve") or len(values) < _SCORE_VALUES or counts.max() == 1:
+        return []
+    value = values[counts.argmax()]
+    if np.corrcoef(scores == value, scores)[0, 1] ** 2 < _ONE_VALUE_SHARE:
+        return []
+    return [
+        f"{term.predictor} is {value:g} in {count(counts.max(), 'scan')}, far from its other values, so the "
+        "test mostly compares those scans with the rest. If that value means 'not assessed', write n/a."
     ]
 
 

@@ -1,7 +1,9 @@
 """How each kind of term, and an estimate of it, is put into words."""
 
 from dataclasses import dataclass
+from itertools import combinations
 
+from neurosru.design.levels import level_name
 from neurosru.design.terms import Contrast, Term
 from neurosru.report.evidence import Estimate
 from neurosru.report.wording import measure_name, number
@@ -59,31 +61,32 @@ def term_words(term: Term) -> TermWords:
             )
 
 
-def level_name(term: Term, level: str) -> str:
-    """A level as a sentence can name it: a bare ``1`` becomes ``patient = 1``, after its column."""
-    if all(any(map(str.isalpha, each)) for each in term.levels):
-        return level
-    return f"{term.factor} = {level}"
-
-
 def contrast_name(contrast: Contrast) -> str:
-    return contrast.name.replace(" - ", " \N{MINUS SIGN} ")
+    return _with_minus(contrast.name)
+
+
+def _with_minus(name: str) -> str:
+    return name.replace(" - ", " \N{MINUS SIGN} ")
 
 
 def direction(estimate: Estimate, term: Term) -> str:
     """A clause such as ``FA is lower in A than in B``, or ``FA falls with age``."""
     measure, contrast = measure_name(estimate.measure), estimate.contrast
+    way = "higher" if estimate.positive else "lower"
     if term.kind == "slope":
         return f"{measure} {'rises' if estimate.positive else 'falls'} with {contrast.name}"
     if term.kind in ("groups", "slopes") and contrast.levels:
         a, b = (level_name(term, level) for level in contrast.levels)
         what = measure if term.kind == "groups" else f"The slope of {measure} with {term.predictor}"
-        return f"{what} is {'higher' if estimate.positive else 'lower'} in {a} than in {b}"
+        return f"{what} is {way} in {a} than in {b}"
     if term.kind == "curve":
         a, b = contrast.name.removeprefix(f"{term.predictor}: ").split(" - ")
-        return (
-            f"{measure} is {'higher' if estimate.positive else 'lower'} at {term.predictor} {a} than at {b}"
-        )
+        return f"{measure} is {way} at {term.predictor} {a} than at {b}"
+    outer, *inner = contrast.name.split(" × ")
+    pairs = {f"({a} - {b})": (a, b) for a, b in combinations(term.levels, 2)}
+    if outer in pairs and len(inner) == 1:
+        a, b = (level_name(term, level) for level in pairs[outer])
+        return f"The difference in {measure} {_with_minus(inner[0])} is {way} in {a} than in {b}"
     return f"For {measure}, {contrast_name(contrast)} is {'positive' if estimate.positive else 'negative'}"
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from neurosru.report.phrases import level_name
+from neurosru.design.levels import level_name
 from neurosru.results.data import ResultData
 from neurosru.text import count, series
 

@@ -5,15 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from neurosru.design.affected import RELATIVE, Affected
 from neurosru.design.formula import parse_formula, shorthand
 from neurosru.design.sample import Sample, Specification
 from neurosru.design.sampling import select_sample
-from neurosru.design.ties import Ties
 from neurosru.errors import InputError
 from neurosru.study.exclusions import Exclusion, excluded_rows, exclusion_sentences, read_exclusions
 from neurosru.study.question import Question
-from neurosru.study.selection import check_node_range, chosen_tracts, named, side_pairs
-from neurosru.study.sides import side_rows
+from neurosru.study.selection import chosen_tracts, named
+from neurosru.study.side_rows import side_rows
 from neurosru.tables.matching import Roster
 from neurosru.tables.subjects import Subjects
 from neurosru.text import count, listing
@@ -37,8 +37,8 @@ class Enrolment:
         As in `Question`, under the input's own names.
     excluded : dict
         By tract, the reason for each row that is left out of that tract alone.
-    averaged : (rows,) ndarray of bool
-        Which stand for the mean of both sides.
+    affected : Affected, optional
+        Where the formula holds ``relative``.
     """
 
     ids: np.ndarray
@@ -47,18 +47,18 @@ class Enrolment:
     tracts: list[str]
     sides: dict[str, tuple[str, str]]
     excluded: dict[str, dict[int, str]]
-    averaged: np.ndarray
+    affected: Affected | None
     notes: list[str]
     methods: list[str]
 
     @property
-    def ties(self) -> Ties:
-        return Ties("relative", self.averaged)
+    def averaged(self) -> np.ndarray:
+        """Which rows stand for the mean of both sides."""
+        return self.affected.averaged if self.affected else np.zeros(len(self.ids), bool)
 
 
 def enrol(roster: Roster, question: Question, tracts: Sequence[str]) -> Enrolment:
     """``tracts`` are the input's."""
-    check_node_range(question.node_range)
     specification, subjects = _specification(question), roster.subjects
     sides = _sides(question, tracts)
     chosen = chosen_tracts(question.tracts, list(sides or tracts))
@@ -67,12 +67,15 @@ def enrol(roster: Roster, question: Question, tracts: Sequence[str]) -> Enrolmen
     firm = np.where(roster.described | (everywhere != ""), everywhere, _UNDESCRIBED)
     given = np.where(roster.scanned | (firm != ""), firm, _UNSCANNED)
     copies = 2 if sides else 1
-    averaged = np.zeros(len(given), bool)
+    affected = None
     if sides:
         used = {column.casefold() for column in specification.formula.columns}
-        subjects, averaged = side_rows(subjects, question.affected, used)
+        subjects, affected = side_rows(subjects, question.affected, used, given == "")
     sample = select_sample(subjects, specification, given.repeat(copies))
     reasons = np.where(firm.repeat(copies) == "", sample.reasons, firm.repeat(copies))
+    notes = _unmatched(roster.subjects.ids, reasons[::copies])
+    if question.affected is not None and affected is None:
+        notes.append(f"`affected` had no effect, since the formula does not hold {RELATIVE}.")
     return Enrolment(
         ids=subjects.ids,
         reasons=reasons,
@@ -80,10 +83,9 @@ def enrol(roster: Roster, question: Question, tracts: Sequence[str]) -> Enrolmen
         tracts=chosen,
         sides={name: pair for name, pair in sides.items() if name in chosen},
         excluded=excluded,
-        averaged=averaged,
-        notes=_unmatched(roster.subjects.ids, reasons[::copies])
-        + _side_notes(question, sample, subjects, averaged),
-        methods=exclusion_sentences(exclusions) + _side_methods(question, sample, averaged),
+        affected=affected,
+        notes=notes,
+        methods=exclusion_sentences(exclusions) + _side_methods(question.affected, sample, affected),
     )
 
 
@@ -97,7 +99,7 @@ def _specification(question: Question) -> Specification:
     else:
         formula = shorthand(question.group, question.covariates)
     tested = {column.casefold() for factor in formula.tested for column in factor.columns}
-    between_sides = question.sides and tested & {"side", "relative"} and question.paired is None
+    between_sides = question.sides and tested & {"side", RELATIVE} and question.paired is None
     blocks = question.blocks or ("subject" if between_sides else None)
     written = question.formula is not None
     return Specification(
@@ -107,7 +109,7 @@ def _specification(question: Question) -> Specification:
 
 def _sides(question: Question, tracts: Sequence[str]) -> dict[str, tuple[str, str]]:
     sides = {}
-    for name, pair in side_pairs(question).items():
+    for name, pair in question.sides.items():
         left, right = (named(side, tracts, "`sides`", "tract") for side in pair)
         if left == right:
             raise InputError(f"`sides` gives {left!r} twice for {name}. Name the left tract, then the right.")
@@ -146,26 +148,16 @@ def _unmatched(ids: np.ndarray, reasons: np.ndarray) -> list[str]:
     ]
 
 
-def _side_notes(question: Question, sample: Sample, subjects: Subjects, averaged: np.ndarray) -> list[str]:
-    if question.affected is None:
+def _side_methods(column: str | None, sample: Sample, affected: Affected | None) -> list[str]:
+    if affected is None:
         return []
-    used = {column.casefold() for column in sample.specification.formula.columns}
-    if "relative" not in used:
-        return ["`affected` had no effect, since the formula does not hold relative."]
-    ipsi = sample.rows[(subjects.cells["relative"][sample.rows] == "ipsi") & ~averaged[sample.rows]]
-    left, right = np.bincount(ipsi % 2, minlength=2)
-    if left == right or "side" in used:
-        return []
-    return [
-        f"The affected side is the left in {count(left, 'scan')} and the right in {right:,}, so a difference "
-        "between left and right is part of that between ipsi and contra. To remove it, add side to `formula`."
-    ]
-
-
-def _side_methods(question: Question, sample: Sample, averaged: np.ndarray) -> list[str]:
-    if question.affected is None:
-        return []
-    sentence = f"The side named in {question.affected} was called ipsi, and the other contra."
-    if people := len(set(sample.people[averaged[sample.rows]])):
-        sentence += f" The mean of both sides stood for each in {count(people, 'subject')} without a value."
-    return [sentence]
+    sentences = [f"The side named in {column} was called ipsi, and the other contra."]
+    if people := len(set(sample.people[affected.lacking[sample.rows]])):
+        who = f"{count(people, 'subject')} without a value"
+        sentences.append(
+            f"The mean of both sides stood for each in {who}."
+            if affected.averaged.any()
+            else f"Nearly all were affected on one side, so the {who} kept their two sides, to show how left "
+            "and right differ by nature."
+        )
+    return sentences

@@ -24,6 +24,7 @@ from neurosru.study.preview import Preview, preview
 from neurosru.study.results import Results
 from neurosru.study.selection import named, needed_tracts
 from neurosru.study.settings import Settings
+from neurosru.study.sides import check_node_counts
 from neurosru.tables.subjects import Subjects, read_subjects
 from neurosru.text import listing
 
@@ -63,6 +64,9 @@ def inputs_of(settings: Settings) -> Inputs:
         raise InputError(
             f"`nodes` names {listing(unknown)}, but `tract` gave {listing(given)}. Use those names."
         )
+    for left, right in settings.sides.values():
+        pair = named(left, given, option, "tract"), named(right, given, option, "tract")
+        check_node_counts(pair, settings.nodes)
     chosen = {name: path for name, path in settings.tract.items() if not needed or name in needed}
     return Inputs.model_validate(settings.model_dump(include=set(Inputs.model_fields)) | {"tract": chosen})
 

@@ -58,7 +58,7 @@ def make_plan(
     if not anywhere.any():
         raise InputError(*(f"{tract.name} cannot be tested: {tract.why_empty}" for tract in usable))
     cohort = enrolment.sample.narrowed(anywhere, "no usable profile")
-    coded = build_design(cohort, enrolment.ties)
+    coded = build_design(cohort, enrolment.affected)
     tracts, skipped = _tract_plans(usable, anywhere, coded.design)
     notes = [*enrolment.notes, *untested_note(measures, profiles.measures, has_tensors and not tensors)]
     files = [source for source in (subjects.path, question.exclude) if isinstance(source, Path)]
@@ -126,7 +126,7 @@ def _methods(
         f"We {who_is_compared(coded.design, cohort.people, sided=sided)} along {count(len(tracts), 'tract')} "
         f"of {nodes} nodes.",
         f"The model was {coded.formula}.",
-        who_informs(cohort, sided=sided),
+        who_informs(cohort, enrolment.averaged[cohort.rows], sided=sided),
     ]
     if question.node_range is not None:
         sentences.append(f"Only nodes {question.node_range[0]} to {question.node_range[1]} were tested.")

@@ -51,7 +51,7 @@ def preview(subjects: Subjects, question: Question, tracts: Sequence[str]) -> Pr
     everybody = np.ones(len(subjects.ids), bool)
     enrolment = enrol(Roster(subjects, everybody, everybody), question, tracts)
     sample, copies = enrolment.sample, 2 if enrolment.sides else 1
-    coded = build_design(sample, enrolment.ties)
+    coded = build_design(sample, enrolment.affected)
     rows, first = np.unique(sample.rows // copies, return_index=True)
     tested = sample.specification.formula.tested
     columns = {factor.variable: values for factor, values in sample.variables.items() if factor not in tested}

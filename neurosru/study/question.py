@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from numbers import Integral
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from neurosru.design.matrices import Design
+from neurosru.errors import InputError
 from neurosru.profiles import Measure, Tract
 
 
@@ -32,6 +34,27 @@ class Question:
     sides: Mapping[str, tuple[str, str]] = field(default_factory=dict)
     affected: str | None = None
     exclude: Path | pd.DataFrame | None = None
+
+    def __post_init__(self) -> None:
+        for option in ("term", "paired", "blocks", "clusters", "affected"):
+            if not isinstance(name := getattr(self, option), str | None):
+                raise InputError(f"`{option}` must be one name, as text; got {type(name).__name__}.")
+        if self.compare is not None and not _is_pair(self.compare, object):
+            raise InputError(f"`compare` must be two groups, such as ('PD', 'HC'); got {self.compare!r}.")
+        ends = self.node_range
+        if ends is not None and not (_is_pair(ends, Integral) and ends[0] <= ends[1]):
+            raise InputError(f"`node_range` must be the first and the last node's numbers, got {ends!r}.")
+        if not (isinstance(self.sides, Mapping) and all(_is_pair(two, str) for two in self.sides.values())):
+            raise InputError(
+                f"`sides` must name two tracts for each that it makes, such as {{'CST': (left, right)}}; got "
+                f"{self.sides!r}."
+            )
+        if self.affected is not None and not self.sides:
+            raise InputError("`affected` compares the two sides of a tract. Name them with `sides`.")
+
+
+def _is_pair(value: object, kind: type) -> bool:
+    return isinstance(value, tuple | list) and len(value) == 2 and all(isinstance(x, kind) for x in value)
 
 
 @dataclass(frozen=True)

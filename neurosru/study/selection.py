@@ -1,7 +1,6 @@
 """Which tracts, measures and nodes a question is about."""
 
 from collections.abc import Iterable, Sequence
-from numbers import Integral
 
 import numpy as np
 
@@ -16,22 +15,12 @@ from neurosru.text import listing, series
 
 def needed_tracts(question: Question) -> tuple[str, ...]:
     """The input's tracts that must be read to answer the question and to check its names; empty for all."""
-    sides = side_pairs(question)
+    sides = question.sides
     names = [name for pair in sides.values() for name in pair] or list(question.tracts)
     if names:
         excluded = (exclusion.tract for exclusion in read_exclusions(question.exclude))
         names += [name for name in excluded if name and not find_column([*sides, *names], [name])]
     return tuple(dict.fromkeys(names))
-
-
-def side_pairs(question: Question) -> dict[str, tuple[str, str]]:
-    """The question's ``sides``, checked."""
-    for name, pair in question.sides.items():
-        if isinstance(pair, str) or len(pair) != 2 or not all(isinstance(side, str) for side in pair):
-            raise InputError(f"`sides` gives {pair!r} for {name}. Name two tracts: the left, then the right.")
-    if question.affected is not None and not question.sides:
-        raise InputError("`affected` compares the two sides of a tract. Name them with `sides`.")
-    return {name: (left, right) for name, (left, right) in question.sides.items()}
 
 
 def named(name: str, available: Sequence[str], option: str, noun: str) -> str:
@@ -71,14 +60,6 @@ def untested_note(chosen: Sequence[Measure], available: Sequence[Measure], lost_
         return []
     tensors = " Whole tensors are tested only beside all of their measures." if lost_tensors else ""
     return [f"Not tested: {series(others, 20)}. To add any, name it with the others in `measures`.{tensors}"]
-
-
-def check_node_range(node_range: tuple[int, int] | None) -> None:
-    if node_range is None:
-        return
-    ends = node_range if isinstance(node_range, tuple | list) else ()
-    if len(ends) != 2 or not all(isinstance(end, Integral) for end in ends) or ends[0] > ends[1]:
-        raise InputError(f"`node_range` must be the first and the last node's numbers, got {node_range!r}.")
 
 
 def nodes_within(node_range: tuple[int, int] | None, nodes: np.ndarray) -> np.ndarray:

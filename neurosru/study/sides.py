@@ -7,65 +7,23 @@ import numpy as np
 import pandas as pd
 
 from neurosru.errors import InputError
+from neurosru.extraction.options import DEFAULT_NODES
 from neurosru.geometry.alignment import align
 from neurosru.geometry.spd import expm, logm
 from neurosru.geometry.tensors import to_components
 from neurosru.profiles import Profiles, Tract
-from neurosru.tables.subjects import Subjects
+from neurosru.study.side_rows import SUFFIXES
 
-SUFFIXES = ("_hemi-L", "_hemi-R")
-"""Of the IDs of a scan's two sides."""
-
-_SIDES = {"left": "left", "l": "left", "right": "right", "r": "right", "": ""}
 _MIRROR = np.outer([-1, 1, 1], [-1, 1, 1])
+
+_LEAST_LENGTH_RATIO = 0.8
+"""Below it, the far ends of two sides are over a fifth of the tract apart, which is no natural asymmetry."""
 
 _CLEARLY_BETTER = 4
 """One order of the nodes clearly fits where the other leaves this many times its squared misfit..."""
 
 _NOISE = 9
 """...and both misfits are first raised by this many squared standard errors, so that noise is ignored."""
-
-
-def side_rows(subjects: Subjects, affected: str | None, used: set[str]) -> tuple[Subjects, np.ndarray]:
-    """Each row twice, left and then right, with the columns ``side`` and ``relative``.
-
-    ``used`` has the names in the formula. Also returns which of the new rows stand for the mean of both
-    sides: where ``relative`` is used, those of people without an affected side.
-    """
-    made = {"side", "relative"} if affected else {"side"}
-    if clash := sorted(made & used & set(subjects.cells)):
-        raise InputError(
-            f"{subjects.name} has a column {clash[0]!r}, and `sides` adds a factor of that name. Rename the "
-            "column."
-        )
-    cells = {header: np.repeat(column, 2) for header, column in subjects.cells.items()}
-    cells["side"] = side = np.tile(np.array(["left", "right"], dtype=object), len(subjects.ids))
-    dtypes = {header: dtype for header, dtype in subjects.dtypes.items() if header not in made}
-    averaged = np.zeros(len(side), bool)
-    if affected is not None:
-        own = np.repeat(_affected_sides(subjects, affected), 2)
-        cells["relative"] = np.where(side == np.where(own == "", "left", own), "ipsi", "contra").astype(
-            object
-        )
-        averaged = (own == "") & ("relative" in used)
-    if averaged.any():
-        # A mean of both sides lies halfway between them, and this slope is still left minus right.
-        cells["side"] = np.where(averaged, "0", np.where(side == "left", "0.5", "-0.5")).astype(object)
-        dtypes["side"] = "number"
-    ids = [scan + suffix for scan in subjects.ids for suffix in SUFFIXES]
-    return subjects.rebuilt(ids, cells, dtypes), averaged
-
-
-def _affected_sides(subjects: Subjects, affected: str) -> np.ndarray:
-    column = subjects.column(affected, "affected")
-    sides = np.array([_SIDES.get(cell.casefold(), "?") for cell in column.cells], dtype=object)
-    if (sides == "?").any():
-        raise column.refusal(
-            sides == "?", ", which is no side. Write left or right, or n/a to take the mean of both sides."
-        )
-    if not any(sides):
-        raise InputError(f"{column.where} is empty. Write each patient's affected side, left or right.")
-    return sides
 
 
 def join_sides(profiles: Profiles, sides: Mapping[str, tuple[str, str]]) -> tuple[Profiles, list[str]]:
@@ -78,14 +36,13 @@ def join_sides(profiles: Profiles, sides: Mapping[str, tuple[str, str]]) -> tupl
         if not all(side in profiles.tracts for side in pair):
             continue
         left, right = (profiles.tracts[side] for side in pair)
-        if len(left.nodes) != len(right.nodes):
-            raise InputError(
-                f"{pair[0]} has {len(left.nodes)} nodes and {pair[1]} has {len(right.nodes)}, so `sides` "
-                "cannot match them. Sample both with one number of nodes."
-            )
+        opposite = _opposite_nodes(profiles, pair)
+        _check_lengths(profiles.qc, pair)
         right = replace(right, tensors=None if right.tensors is None else right.tensors * _MIRROR)
-        backwards = _runs_backwards(left, right, profiles.oriented)
-        tracts[name] = _stacked(left, right.subset(nodes=slice(None, None, -1)) if backwards else right)
+        backwards = _runs_backwards(*_shared(left, right), profiles.oriented)
+        if backwards:
+            right = replace(right, nodes=opposite).subset(nodes=slice(None, None, -1))
+        tracts[name] = _stacked(*_shared(left, right))
         mirrored = ", whose tensors were mirrored in the midsagittal plane" if profiles.oriented else ""
         order = " and numbered from its other end" if backwards else ""
         sentences.append(
@@ -93,6 +50,55 @@ def join_sides(profiles: Profiles, sides: Mapping[str, tuple[str, str]]) -> tupl
             f"{order}; node numbers and coordinates are the left's."
         )
     return replace(profiles, tracts=tracts, qc=pd.concat(qc, ignore_index=True)), sentences
+
+
+def check_node_counts(pair: tuple[str, str], nodes: int | Mapping[str, int]) -> int:
+    """The number of nodes that extraction gives both sides, under its option ``nodes``."""
+    left, right = (nodes if isinstance(nodes, int) else nodes.get(side, DEFAULT_NODES) for side in pair)
+    if left != right:
+        raise InputError(
+            f"{pair[0]} has {left} nodes and {pair[1]} has {right}, so `sides` cannot match them. Extract "
+            f"both with one number, such as `nodes={left}`."
+        )
+    return left
+
+
+def _opposite_nodes(profiles: Profiles, pair: tuple[str, str]) -> np.ndarray:
+    """The numbers that the right side's nodes would have if counted from the tract's other end.
+
+    Extraction may have dropped an end of either side. A table does not say whether that is so.
+    """
+    left, right = (profiles.tracts[side].nodes for side in pair)
+    if (nodes := profiles.provenance.settings.get("nodes")) is not None:
+        return check_node_counts(pair, nodes) - 1 - right
+    if not np.array_equal(left, right):
+        raise InputError(
+            f"{pair[0]} has {len(left)} nodes ({left[0]} to {left[-1]}) and {pair[1]} has {len(right)} "
+            f"({right[0]} to {right[-1]}), so `sides` cannot match them. If each covers its whole tract, "
+            "resample and number them alike. If one lacks an end, write n/a rows for it."
+        )
+    return right[::-1]
+
+
+def _check_lengths(qc: pd.DataFrame, pair: tuple[str, str]) -> None:
+    """Extraction spreads each side's nodes over the span that its own maps and images share."""
+    if "length_mm" not in qc:
+        return
+    left, right = (qc["length_mm"][qc["included"] & (qc["tract"] == side)].median() for side in pair)
+    if min(left, right) < _LEAST_LENGTH_RATIO * max(left, right):
+        raise InputError(
+            f"The nodes of {pair[0]} span {left:.0f} mm and those of {pair[1]} {right:.0f} mm, so `sides` "
+            "would compare different places. Cut both tracts at the same landmarks, or extract again without "
+            "the scans whose maps or images stop short."
+        )
+
+
+def _shared(left: Tract, right: Tract) -> tuple[Tract, Tract]:
+    """Both at the nodes that both have."""
+    if np.array_equal(left.nodes, right.nodes):
+        return left, right
+    _, of_left, of_right = np.intersect1d(left.nodes, right.nodes, return_indices=True)
+    return left.subset(nodes=of_left), right.subset(nodes=of_right)
 
 
 def _stacked(left: Tract, right: Tract) -> Tract:

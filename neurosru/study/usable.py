@@ -130,11 +130,9 @@ def qc_table(source: pd.DataFrame, enrolment: Enrolment, usable: Sequence[Usable
         "nodes_filled": filled.ravel(),
     }
     for name in source.columns.difference(list(columns), sort=False):
-        columns[name] = (
-            source[name]
-            .convert_dtypes(convert_string=False, convert_floating=False)
-            .array.take(rows.ravel(), allow_fill=True)
-        )
+        # Counts and flags take pandas' own types, so that a scan without a row does not turn them to floats.
+        column = source[name].convert_dtypes() if source[name].dtype.kind in "biu" else source[name]
+        columns[name] = column.array.take(rows.ravel(), allow_fill=True)
     return pd.DataFrame(columns)
 
 

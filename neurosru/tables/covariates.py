@@ -154,13 +154,18 @@ def as_variable(column: Column) -> Variable:
     return categories
 
 
+def names_time(name: str) -> bool:
+    """Whether a column is called an age or a duration, which is an amount however few values it has."""
+    return bool(_TIME_NAME.search(name.lower()))
+
+
 def as_covariate(column: Column) -> Variable:
     """`as_variable` for a column named without a formula, where nothing says how codes are meant."""
     name = column.name
     if _CATEGORY_NAME.fullmatch(header_key(name)):
         return as_categories(column)
     variable = as_variable(column)
-    if isinstance(variable, Categories) or _TIME_NAME.search(name.lower()):
+    if isinstance(variable, Categories) or names_time(name):
         return variable
     if could_be_categories(variable, hinted=bool(re.search(_CATEGORY_WORDS, name.lower()))):
         raise InputError(

@@ -13,6 +13,7 @@ import pandas as pd
 from neurosru.errors import InputError
 from neurosru.tables.cells import MISSING, header_key, tidy
 from neurosru.tables.covariates import Column, Dtype, as_labels, dtype_of
+from neurosru.tables.general_rows import merge_general_rows
 from neurosru.tables.text_table import read_table
 from neurosru.text import count, listing
 
@@ -134,7 +135,7 @@ def read_subjects(source: str | Path | pd.DataFrame | Subjects, *, group: str = 
     Parameters
     ----------
     source : path or DataFrame
-        A data frame has its IDs in a column or in a named index.
+        A data frame has its IDs in a column, or in an index that is named or holds text.
     group : str
         The column that tells one person's rows apart where no session column does. It need not exist.
     """
@@ -144,6 +145,8 @@ def read_subjects(source: str | Path | pd.DataFrame | Subjects, *, group: str = 
     cells, lines = read_rows_by_id(source, _name(path))
     if not len(lines):
         raise InputError(f"{_name(path)} has a header but no rows. Add one row per subject.")
+    cells, needed = merge_general_rows(cells, [bare_id(subject) for subject in cells["subject"]])
+    cells, lines = {header: column[needed] for header, column in cells.items()}, lines[needed]
     ids = _scan_ids(_name(path), cells, lines, find_column(cells, [group]))
     dtypes = _dtypes(source) if isinstance(source, pd.DataFrame) else {}
     return Subjects(path, _frame(ids, cells), dtypes)
@@ -151,6 +154,8 @@ def read_subjects(source: str | Path | pd.DataFrame | Subjects, *, group: str = 
 
 def read_rows_by_id(source: str | Path | pd.DataFrame, name: str) -> tuple[dict[str, np.ndarray], np.ndarray]:
     """The columns of a table with an ID in each row, named as in `Subjects`, and the rows' line numbers."""
+    if isinstance(source, pd.DataFrame) and _has_ids_in_unnamed_index(source):
+        source = source.rename_axis("subject")
     table = read_table(source, (*SUBJECT_HEADERS, _REDCAP_ID))
     cells = dict(zip(map(str.lower, table.columns), table.to_numpy(object).T, strict=True))
     index = source.index.name if isinstance(source, pd.DataFrame) else None
@@ -164,6 +169,12 @@ def read_rows_by_id(source: str | Path | pd.DataFrame, name: str) -> tuple[dict[
             f"{name}, line {listing(lines[nameless])}: the row has no subject ID. Add one or delete the row."
         )
     return {header: column[filled] for header, column in cells.items()}, lines[filled]
+
+
+def _has_ids_in_unnamed_index(frame: pd.DataFrame) -> bool:
+    """Numbers there may as well be the rows of a larger table."""
+    unnamed_text = frame.index.name is None and pd.api.types.infer_dtype(frame.index) == "string"
+    return unnamed_text and find_column(map(str, frame.columns), SUBJECT_HEADERS) is None
 
 
 def _name(path: Path | None) -> str:

@@ -37,4 +37,6 @@ def test_the_workbook_of_detect_wide(cli, data, tmp_path):
     cli("test", workbook, "--subjects", subjects, "--node-range", "2-17", "--out", tmp_path / "out", *QUICK)
     results = neurosru.analyse(workbook, subjects, "C(Group)", node_range=(2, 17), n_resamples=999, rng=7)
     assert_same(results, tmp_path / "out", tmp_path / "report.html")
+    as_slope = neurosru.analyse(workbook, subjects, "Group", node_range=(2, 17), n_resamples=999, rng=7)
+    assert as_slope.results[["p", "p_fwer"]].equals(results.results[["p", "p_fwer"]])
     assert set(results.nodes["measure"]) == {"rish0"} and set(results.nodes["node"]) == set(range(2, 18))

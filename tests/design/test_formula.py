@@ -47,6 +47,7 @@ def predicted(formula, **at):
         ("group:age", None, "group:age", ["group", "age"]),
         ("sex + group*age", "age : group", "group:age", ["sex", "group", "age"]),
         ("sex + bs(age, df=4)", "age", "bs(age, df=4)", ["sex"]),
+        ("age + `scan site`", "scan site", "`scan site`", ["age"]),
         ("`scan site` + C(class)", "class", "C(class)", ["`scan site`"]),
     ],
 )
@@ -91,6 +92,10 @@ def test_a_formula_runs_no_code(tmp_path, code):
         ("group + age + I(12 * age)", {}, r"'I\(12 \* age\)' is constant, or collinear"),
         ("age + group", {"paired": "site"}, "two levels of one factor"),
         ("group", {"blocks": "group"}, "cannot be told apart"),
+        ("group + subject", {}, "With covariate 'subject'"),
+        ("group", {"blocks": ["site"]}, "`blocks` must be one name"),
+        ("group", {"compare": "PD,MSA"}, "`compare` must be two groups"),
+        ("side", {"sides": ["L", "R"]}, "`sides` must name two tracts"),
     ],
 )
 def test_refusals(formula, options, reason):
@@ -189,3 +194,32 @@ def test_balance_for_pairs_of_groups_and_for_a_score():
     halves = previewed("age + sex").balance.set_index("level")
     older_women = ((TABLE["age"] > TABLE["age"].median()) & (TABLE["sex"] == "F")).sum()
     assert halves.loc["F", "a"].startswith(f"{older_women} (")
+
+
+@pytest.mark.parametrize(
+    ("codes", "kind", "contrast"),
+    [((0, 1), "groups", "1 - 0"), ((1, 2), "groups", "2 - 1"), ((0, 2), "slope", "ill")],
+)
+def test_two_codes_one_apart_are_two_groups_whose_difference_is_the_slope(codes, kind, contrast):
+    table = TABLE.assign(ill=np.where(TABLE["group"] == "PD", codes[1], codes[0]))
+    found = previewed("ill + age", table)
+    assert found.design.term.kind == kind
+    assert estimates(found) == pytest.approx({contrast: smf.ols("y ~ ill + age", table).fit().params["ill"]})
+
+
+def test_coded_groups_by_time_are_slopes_and_a_time_of_two_values_stays_one():
+    table = TABLE.assign(ill=(TABLE["group"] == "PD") * 1, years=np.arange(60) % 2)
+    term = previewed("years*ill", table).design.term
+    assert (term.kind, term.factor, term.predictor) == ("slopes", "ill", "years")
+
+
+def test_a_slope_over_two_values_needs_as_many_clusters_as_two_groups():
+    table = TABLE.assign(family=np.arange(60) // 3, dose=np.where(np.arange(60) < 9, 20, 0))
+    with pytest.raises(InputError, match="3 in the higher dose inform dose"):
+        previewed("dose", table, clusters="family")
+
+
+def test_an_interaction_is_refused_where_a_group_has_nothing_to_compare():
+    table = TABLE.assign(days=np.where(TABLE["group"] == "control", 0, TABLE["age"]))
+    with pytest.raises(InputError, match="group:days cannot be estimated.*a group with one visit"):
+        previewed("group*days", table)

@@ -36,3 +36,10 @@ def test_every_weakness_gets_a_caution(lesioned, with_tests):
     ]
     for part, caution in zip(expected, cautions(data), strict=True):
         assert part in caution
+
+
+def test_a_score_that_is_zero_for_all_controls_is_pointed_out(analysed):
+    data = analysed("age", lambda scans: 0)
+    assert cautions(data) == []
+    data.scans.loc[::2, "predictor"] = 0
+    assert cautions(data)[0].startswith("age is 0 in 12 scans, far from its other values")

@@ -101,7 +101,7 @@ def test_another_interaction_is_named_by_its_contrast(analysed):
     data = analysed("group * sex", lambda scans: 0.4 * (scans["group"] == "PD") * (scans["sex"] == "F"))
     headline, left, *_ = findings(data)
     assert headline == "Mean profiles show the interaction group:sex in 1 of 2 tracts."
-    assert re.search(r"For RD, \(.*PD.*\) × \(.*F.*\) is (positive|negative) on average over nodes 5–8", left)
+    assert "The difference in RD (F − M) is higher in PD than in Control on average over nodes 5–8" in left
 
 
 def test_variability_is_not_called_tissue(unaffected, with_tests):
@@ -179,3 +179,9 @@ def test_an_estimate_is_as_precise_as_its_interval():
 def test_the_words_need_no_plotting_library():
     code = "import sys; from neurosru.report import cautions, findings; sys.exit('matplotlib' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_answers_are_named_with_their_column(analysed):
+    data = analysed("group", lambda scans: 0.4 * scans["group"], groups=(True, False))
+    assert findings(data)[0].startswith("Mean profiles differ between group = True and group = False")
+    assert "We compared group = True (n = 12) with group = False (n = 12)" in " ".join(data.record.methods)

@@ -3,15 +3,18 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from cohorts import frames, noise
 from scipy.linalg import expm
 from scipy.spatial.transform import Rotation
 from scipy.stats import sem
 
 import neurosru
 from neurosru.geometry.tensors import to_components
-from neurosru.profiles import Anatomy
+from neurosru.profiles import Anatomy, Provenance
+from neurosru.study.imaging import inputs_of
 from neurosru.study.plan import make_plan
 from neurosru.study.question import Question
+from neurosru.study.settings import Settings
 
 N, NODES = 20, 16
 SIDES = {"CST": ("L", "R")}
@@ -80,7 +83,7 @@ def test_a_lesion_opposite_the_affected_side_is_found(formula):
 
 
 @pytest.mark.parametrize("compare", [("PD", "HC"), ("HC", "PD")])
-def test_beside_controls_without_a_side_the_interaction_is_the_patients_paired_t(compare):
+def test_beside_controls_without_a_side_the_interaction_rests_on_the_patients_of_each_side(compare):
     rng = np.random.default_rng(7)
     table = table_of(left_tract(rng), left_tract(rng))
     fa = [tract.values["fa"][:12] for tract in neurosru.read_profiles(table).tracts.values()]
@@ -89,7 +92,9 @@ def test_beside_controls_without_a_side_the_interaction_is_the_patients_paired_t
     nodes = analysed(table, "group*relative", **options).nodes
     sign = 1 if compare[0] == "PD" else -1
     np.testing.assert_allclose(sign * nodes["difference"], contra_less_ipsi.mean(axis=0))
-    np.testing.assert_allclose(nodes["se"], sem(contra_less_ipsi))
+    np.testing.assert_allclose(
+        nodes["se"], np.hypot(sem(contra_less_ipsi[::2]), sem(contra_less_ipsi[1::2])) / 2
+    )
     with pytest.raises(neurosru.InputError, match="Nobody in HC has an affected side"):
         analysed(table, "group*relative", term="relative", **options)
 
@@ -163,3 +168,86 @@ def test_refusals(subjects, options, reason):
     profiles = neurosru.read_profiles(table_of(left, left))
     with pytest.raises(neurosru.InputError, match=reason):
         make_plan(profiles, subjects, Question("side", **{"sides": SIDES} | options))
+
+
+def asymmetric(rng, onsets, lesion=0.0):
+    """ODI that is higher on the left in everybody, and by ``lesion`` opposite the affected side."""
+    onsets = np.array(onsets, dtype=object)
+    left, right = 5 + noise(rng, 2 * len(onsets))[..., 0].reshape(2, len(onsets), -1)
+    left += 2 + lesion * (onsets == "right")[:, None]
+    right += lesion * (onsets == "left")[:, None]
+    profiles, subjects = frames({"L": left, "R": right}, side=onsets)
+    return profiles, subjects.assign(group=np.where(pd.isna(onsets), "HC", "PD")), (left - right).mean(axis=1)
+
+
+def relative(profiles, subjects, formula="relative"):
+    return neurosru.analyse(profiles, subjects, formula, sides=SIDES, affected="side", n_resamples=99)
+
+
+def test_natural_asymmetry_is_no_finding_where_most_are_affected_on_the_right():
+    profiles, subjects, _ = asymmetric(np.random.default_rng(9), ["left"] * 5 + ["right"] * 15)
+    results = relative(profiles, subjects)
+    assert results.results["p"].item() > 0.05 and results.stretches.empty
+    symmetric = relative(profiles.assign(odi=profiles["odi"] - 2 * (profiles["tract"] == "L")), subjects)
+    np.testing.assert_allclose(results.results[["statistic", "p"]], symmetric.results[["statistic", "p"]])
+
+
+@pytest.mark.parametrize("formula", ["relative", "group*relative"])
+def test_the_estimate_is_the_mean_of_both_sides_patients_whoever_else_is_there(formula):
+    onsets = ["left"] * 6 + ["right"] * 14 + [None] * 9
+    profiles, subjects, left_less_right = asymmetric(np.random.default_rng(10), onsets, lesion=2)
+    results = relative(profiles, subjects, formula)
+    expected = (left_less_right[6:20].mean() - left_less_right[:6].mean()) / 2
+    assert results.summary["difference"].item() == pytest.approx(expected)
+    assert results.results["p"].item() <= 0.05
+    assert results.run["formula"].endswith("+ side")
+    assert "rests on 40 profiles of 20 people" in " ".join(results.run["methods"])
+
+
+@pytest.mark.parametrize("formula", ["relative", "group*relative"])
+def test_where_all_are_affected_on_one_side_the_unaffected_show_the_natural_asymmetry(formula):
+    profiles, subjects, left_less_right = asymmetric(np.random.default_rng(11), ["right"] * 12 + [None] * 9)
+    expected = left_less_right[:12].mean() - left_less_right[12:].mean()
+    assert relative(profiles, subjects, formula).summary["difference"].item() == pytest.approx(expected)
+    with pytest.raises(neurosru.InputError, match="left in 0 subjects and the right in 12.*write side"):
+        relative(profiles, subjects[:12])
+
+
+def test_natural_asymmetry_cancels_between_two_groups_affected_on_one_side():
+    profiles, subjects, left_less_right = asymmetric(np.random.default_rng(12), ["right"] * 16)
+    results = relative(profiles, subjects.assign(group=np.repeat(["A", "B"], 8)), "group*relative")
+    expected = left_less_right[:8].mean() - left_less_right[8:].mean()
+    assert results.summary["difference"].item() == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("across", [False, True])
+def test_sides_that_extraction_trimmed_separately_are_matched_by_place(across):
+    left = left_tract(np.random.default_rng(13), across)
+    whole = neurosru.read_profiles(table_of(left, left[:, ::-1] if across else left))
+    tracts = {
+        "L": whole.tracts["L"].subset(nodes=slice(2, None)),
+        "R": whole.tracts["R"].subset(nodes=slice(-2)),
+    }
+    table = replace(whole, tracts=tracts)
+    extracted = replace(table, provenance=Provenance(settings={"nodes": NODES}))
+    joined = make_plan(extracted, SUBJECTS, Question("side", sides=SIDES)).tracts[0].tract
+    assert joined.nodes.tolist() == list(range(2, NODES if across else NODES - 2))
+    np.testing.assert_allclose(joined.values["fa"][::2], joined.values["fa"][1::2])
+    with pytest.raises(neurosru.InputError, match=r"14 nodes \(2 to 15\) and R has 14 \(0 to 13\).*n/a rows"):
+        make_plan(table, SUBJECTS, Question("side", sides=SIDES))
+
+
+def test_unequal_node_counts_are_refused_before_extraction():
+    settings = Settings(tract={"L": "l.nii", "R": "r.nii"}, nodes={"R": 34}, sides=SIDES)
+    with pytest.raises(neurosru.InputError, match="L has 33 nodes and R has 34.*`nodes=33`"):
+        inputs_of(settings)
+
+
+def test_sides_whose_nodes_cover_different_lengths_are_refused():
+    rng = np.random.default_rng(14)
+    profiles = neurosru.read_profiles(table_of(left_tract(rng), left_tract(rng)))
+    profiles.qc["length_mm"] = np.where(profiles.qc["tract"] == "L", 100, 90)
+    assert make_plan(profiles, SUBJECTS, Question("side", sides=SIDES)).design.n == 2 * N
+    profiles.qc.loc[profiles.qc["tract"] == "R", "length_mm"] = 70
+    with pytest.raises(neurosru.InputError, match="L span 100 mm and those of R 70 mm"):
+        make_plan(profiles, SUBJECTS, Question("side", sides=SIDES))

@@ -179,3 +179,20 @@ def test_shipped_manifests_load(name, options):
     formula = parse_formula(options.pop("formula", "group"))
     sample = select_sample(subjects, Specification(formula, written=True, **options))
     assert len(sample.ids) == len(subjects.path.read_text().splitlines()) - 1
+
+
+def test_an_unnamed_index_holds_the_ids_only_if_it_is_text():
+    assert read_subjects(pd.DataFrame({"age": [50, 60]}, index=["b", "a"])).ids.tolist() == ["b", "a"]
+    with pytest.raises(InputError, match="Name that column 'subject'"):
+        read_subjects(pd.DataFrame({"age": [50, 60]}, index=[7, 3]))
+
+
+def test_a_row_without_a_session_fills_the_blanks_of_those_with_one(read):
+    rows = "subject,session,group,years\na,,PD,\na,1,,0\na,2,{},1.5\nb,,HC,0\n"
+    assert read(rows.format("PD")).table[["group", "years"]].to_records().tolist() == [
+        ("a_ses-1", "PD", "0"),
+        ("a_ses-2", "PD", "1.5"),
+        ("b", "HC", "0"),
+    ]
+    with pytest.raises(InputError, match="subject a is on lines 2, 3, 4"):
+        read(rows.format("HC"))

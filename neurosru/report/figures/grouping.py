@@ -10,9 +10,9 @@ from matplotlib.artist import Artist
 from matplotlib.collections import LineCollection
 from matplotlib.lines import Line2D
 
+from neurosru.design.levels import level_name
 from neurosru.report.evidence import Evidence
 from neurosru.report.figures.canvas import label
-from neurosru.report.phrases import level_name
 from neurosru.report.wording import number
 from neurosru.results.data import ResultData
 
