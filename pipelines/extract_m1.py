@@ -14,7 +14,7 @@ from joblib import Parallel, delayed
 
 from neurosru.errors import InputError
 from neurosru.extraction.layouts import Finder
-from neurosru.extraction.problems import Findings
+from neurosru.extraction.problems import ProblemLog
 from neurosru.files import content_key, write_text
 from neurosru.images.volumes import open_image, stem
 from neurosru.tables.subjects import Subjects, read_subjects
@@ -110,12 +110,12 @@ def read_protocol(folder: Path) -> dict[str, Path]:
 
 def plan(subjects: Subjects, bedpostx: str, protocols: Path, out: Path) -> list[Tracking]:
     """Every run, or one InputError with all that is missing."""
-    findings, masks, runs = Findings(), {}, []
+    findings, masks, runs = ProblemLog(), {}, []
     for tract in TRACTS:
         with findings.about():
             masks[tract] = read_protocol(protocols / tract)
     for name, cells in subjects.table.iterrows():
-        finder = Finder(subjects.path.parent, cells["subject"], cells.get("session", ""))
+        finder = Finder(subjects.folder, cells["subject"], cells.get("session", ""))
         with findings.about(str(name)):
             if Path(str(name)).name != name or name == "..":
                 raise InputError("the ID cannot be a folder's name. Rename the subject.")

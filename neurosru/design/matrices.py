@@ -210,7 +210,7 @@ class Design:
             )
         if not self._extended(np.empty((self.n, 0)), self.tested).size:
             raise InputError(
-                f"{name} is the same throughout each block, so {name} and block (site) cannot be told apart. "
+                f"{name} is the same throughout each block, so {name} and block cannot be told apart. "
                 "The comparison needs it to vary within at least one block."
             )
         if self.freedom - q < MIN_FREEDOM - 1:

@@ -54,7 +54,7 @@ class _Separate:
     @classmethod
     def of(cls, features: Sequence[Features], design: Design, dtype: type) -> "_Separate":
         counts = [each.columns.shape[1] for each in features]
-        columns = np.concatenate([each.columns for each in features], axis=1, dtype=dtype)
+        columns: np.ndarray = np.hstack([each.columns for each in features], dtype=dtype)
         priors = np.repeat([each.prior for each in features], counts)
         shares = np.repeat([each.share for each in features], counts) / np.repeat(counts, counts)
         scorer = studentised if needs_studentising(design) else Correlation.of

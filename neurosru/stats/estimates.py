@@ -50,7 +50,7 @@ def _estimate(values: np.ndarray, design: Design) -> Arrays:
                 level = design.term.levels.index(contrast.levels[side])
                 mean[row], margin[row] = means[level], _margin(departures, groups == level, design)
         intervals[name] = mean, margin
-    columns = {}
+    columns: Arrays = {}
     for name, (value, margin) in intervals.items():
         columns |= {name: value, f"{name}_low": value - margin, f"{name}_high": value + margin}
     t = divided(difference, np.maximum(error, _ROUNDING * np.abs(difference)))

@@ -33,7 +33,8 @@ def stack_groups(x: ArrayLike, y: ArrayLike, *, tensors: bool) -> tuple[np.ndarr
     """
     groups = []
     for name, given in (("x", x), ("y", y)):
-        if len(shape := getattr(given, "shape", ())) == 4:
+        shape: tuple[int, ...] = getattr(given, "shape", ())
+        if len(shape) == 4:
             check_size(shape[0], 1, shape[1])
         group = as_spd(given, name)
         if tensors and (group.ndim != 4 or group.shape[-1] != 3):

@@ -10,6 +10,9 @@ import numpy as np
 
 from neurosru.design.matrices import Design
 
+_LEAST_WEIGHT = 1e-15
+"""It makes t zero, and not 0/0, under a relabelling that equals a covariate."""
+
 _NEGLIGIBLE_REFIT = 5e-4
 """A refit along an axis that moves less than this share of a sandwich variance is skipped. It spares
 cohorts of thousands of clusters most of the work."""
@@ -23,7 +26,7 @@ def divided(values: np.ndarray, by: np.ndarray) -> np.ndarray:
 def _unit_rows(residuals: np.ndarray, dtype: type) -> np.ndarray:
     """``(columns, scans)``, each of unit length or zero."""
     lengths = np.sqrt(np.einsum("sc,sc->c", residuals, residuals))
-    rows = np.ascontiguousarray(residuals.T, dtype)
+    rows: np.ndarray = np.ascontiguousarray(residuals.T, dtype)
     return rows * divided(np.ones_like(lengths), lengths).astype(dtype)[:, None]
 
 
@@ -71,7 +74,7 @@ class RobustT:
         scores = np.empty((len(self.axes), *slopes.shape[1:]), slopes.dtype)
         for axis, out in zip(self.axes.astype(slopes.dtype), scores, strict=True):
             # The variance is the weighted sum of (column - slopes @ directions)^2.
-            weights = np.einsum("q,qrs->rs", axis, directions) ** 2 / unexplained
+            weights = np.einsum("q,qrs->rs", axis, directions) ** 2 / unexplained + _LEAST_WEIGHT
             weighted = weights * directions
             moments = np.einsum("jrs,krs->jkr", weighted, directions)
             variances = self.squares @ weights.T

@@ -51,7 +51,7 @@ class StretchTests:
     @classmethod
     def of(cls, values: np.ndarray, design: Design, dtype: type) -> "StretchTests":
         """From ``(scans, nodes, measures)`` values as measured."""
-        rest = evened(measure_residuals(values, design), design).astype(dtype)
+        rest: np.ndarray = evened(measure_residuals(values, design), design).astype(dtype)
         bounds, columns = stretch_bounds(values.shape[1]), []
         for measure in np.moveaxis(rest, -1, 0):
             columns += [stretch_means(standardised(measure), bounds), measure.mean(axis=1, keepdims=True)]

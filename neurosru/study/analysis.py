@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -25,7 +25,7 @@ from neurosru.study.results import Results
 from neurosru.study.selection import needed_tracts
 from neurosru.version import versions
 
-Table = str | PathLike[str] | pd.DataFrame
+Table: TypeAlias = str | PathLike[str] | pd.DataFrame
 
 
 def analyse(
@@ -112,7 +112,7 @@ def analyse(
         compare=compare,
         blocks=blocks,
         clusters=clusters,
-        measures=_names(measures),
+        measures=_names(measures.split(",") if isinstance(measures, str) else measures),
         tracts=_names(tracts),
         node_range=node_range,
         sides=sides or {},
@@ -122,9 +122,19 @@ def analyse(
     if not isinstance(profiles, Profiles):
         profiles = read_profiles(_table(profiles), needed_tracts(question))
     plan, seed = make_plan(profiles, _table(subjects), question), as_seed(rng)
-    options: dict[str, Any] = {"n_resamples": n_resamples, "seed": seed, "refit": refit}
     return Results(
-        **vars(run_plan(plan, profiles, question, command="analyse", executor=Executor(n_jobs), **options))
+        **vars(
+            run_plan(
+                plan,
+                profiles,
+                question,
+                command="analyse",
+                executor=Executor(n_jobs),
+                n_resamples=n_resamples,
+                seed=seed,
+                refit=refit,
+            )
+        )
     )
 
 

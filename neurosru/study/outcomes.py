@@ -79,10 +79,9 @@ def check_tests(plan: Plan, refit: Refit | None) -> None:
             f'`refit="full"` is the paper\'s protocol for two groups, and {design.term.name} is not such a '
             "term. Leave it out, or pick two groups with `compare`."
         )
-    if refit and has_tensors and (short := [t.name for t in plan.tracts if len(t.tract.nodes) < 2]):
+    if refit == "full" and (short := [each.name for each in plan.tracts if len(each.tract.nodes) < 2]):
         raise InputError(
-            f"{listing(short)} would be tested at one node, and the SPD-SRU needs a sequence. Name the "
-            "`measures` to test, or run the baseline."
+            f'{listing(short)} would have one node, and `refit="full"` needs a sequence. Leave it out.'
         )
 
 

@@ -73,7 +73,10 @@ def _test_names(plan: TractPlan, refit: Refit | None) -> tuple[str, ...]:
         return ("cramer",)
     if plan.tract.tensors is None:
         return ("profile",)
-    return ("spdsru", "spdsru_mean", "cramer") if plan.design.exchangeable else ("spdsru_mean",)
+    if not plan.design.exchangeable:
+        return ("spdsru_mean",)
+    # The model needs a sequence.
+    return ("spdsru", "spdsru_mean", "cramer") if len(plan.tract.nodes) > 1 else ("spdsru_mean", "cramer")
 
 
 def prepare(

@@ -14,11 +14,8 @@ from neurosru.profiles import Tract
 from neurosru.tables.flips import Flip, flips
 from neurosru.tables.subjects import person_id
 
-_EVIDENCE = 10.0
-"""The log-likelihood ratio from which two conventions are believed: odds of some 20,000 to one."""
-
-_EVIDENCE_AGAINST_ONE = 15.0
-"""That for one scan of a small cohort, which can ill spare it, and in which one outlier does no harm."""
+_EVIDENCE = 15.0
+"""The log-likelihood ratio from which two conventions are believed. Real cohorts reach 10 by chance."""
 
 _SEPARATION = 2.2
 """The scans also stand so many standard deviations from zero. An even spread about zero gives 1.7."""
@@ -106,8 +103,7 @@ def _opposed_scans(odd: np.ndarray, independence: float) -> tuple[np.ndarray, np
     share = rarer.mean()
     entropy = -share * np.log(share) - (1 - share) * np.log(1 - share)
     evidence = scans * independence * (np.log(spread_of_one / spread_of_two) - entropy)
-    needed = _EVIDENCE_AGAINST_ONE if rarer.sum() == 1 and share > _ISOLATED_SHARE else _EVIDENCE
-    if evidence > needed and scores.mean() > _SEPARATION * spread_of_two:
+    if evidence > _EVIDENCE and scores.mean() > _SEPARATION * spread_of_two:
         # A scan that is merely far from everybody, as a noisy one is, stays far when it is flipped.
         misfit = np.linalg.norm(turned - others, axis=1)
         opposed[judged] = rarer

@@ -16,6 +16,9 @@ _MAX_DIFFERENCE = 0.01
 _MAX_SHARE_OF_SPREAD = 0.25
 """Copies are also this much closer to each other than to the mean. Quiet simulated scans are not."""
 
+_CHANCE, _WIDESPREAD = 1e-4, 0.25
+"""Among many pairs some are close by chance. A pair must be this unlikely, unless so many scans have one."""
+
 _COMMON_FACTORS = 3
 """Scans that vary in only so many ways, as simple simulations do, come close to each other by chance."""
 
@@ -94,7 +97,18 @@ def _stand_out(sketch: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.
         spread = np.linalg.norm(part, axis=1)
         limit = _MAX_SHARE_OF_SPREAD * np.minimum(spread[first], spread[second])
         alike &= _distances(part, first, second) + rounding < limit
-    return alike | (_distances(sketch, first, second) < rounding)
+    distances = _distances(sketch, first, second)
+    if alike.sum() < _WIDESPREAD * len(sketch):
+        alike &= _pairs_by_chance(centred, distances + rounding) < _CHANCE
+    return alike | (distances < rounding)
+
+
+def _pairs_by_chance(centred: np.ndarray, distances: np.ndarray) -> np.ndarray:
+    """Chernoff's bound on how many pairs of a normal cohort like this would lie within each distance."""
+    variances = 2 * np.linalg.svd(centred, compute_uv=False) ** 2 / len(centred)
+    tilts = 2.0 ** np.arange(-1, 5)[:, None]
+    logs = tilts - np.log1p(2 * tilts[..., None] * variances / distances[:, None] ** 2).sum(axis=-1) / 2
+    return len(centred) ** 2 / 2 * np.exp(logs.min(axis=0))
 
 
 def _distances(points: np.ndarray, first: np.ndarray, second: np.ndarray) -> np.ndarray:

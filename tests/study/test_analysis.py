@@ -189,6 +189,21 @@ def test_a_local_fault_is_flagged_with_its_node_and_nobody_else_is():
     assert list(flagged["subject"]) == ["s007"] and "SD high at node 20" in flagged["flag"].item()
 
 
+@pytest.mark.parametrize("groups", ["AAAABBBB", "AAAABBBBCCCC"])
+def test_a_relabelling_that_equals_a_covariate_scores_nothing(groups):
+    values = cohorts.noise(np.random.default_rng(0), len(groups))[..., 0]
+    values[:4] += 30
+    results = scalar(values, "group + sex", group=list(groups), sex=list("FM") * (len(groups) // 2))
+    assert results.results["p"].item() < 0.05 and results.summary["p_fwer"].min() < 0.05
+
+
+def test_a_tract_of_one_node_is_tested_without_the_model_and_reported(tmp_path):
+    results = analysed([simulate(Scenario((9, 9), nodes, shift=0.3), 0) for nodes in (1, 6)])
+    assert list(results.results.query("tract == 't0'")["test"]) == ["spdsru_mean", "cramer"]
+    assert (results.results["p"] <= 0.01).all()
+    assert "Mean profiles differ" in results.report(tmp_path / "report.html").read_text("utf-8")
+
+
 def test_too_many_relabellings_are_refused():
     with pytest.raises(InputError, match="exceeds the limits"):
         analysed([simulate(Scenario((3, 3), 2), seed) for seed in range(11)], n_resamples=10**6)

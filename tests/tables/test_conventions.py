@@ -109,6 +109,12 @@ def test_one_copy_among_many_is_named():
         check_copies(tract_of(array), np.arange(24), name="CST")
 
 
+def test_the_closest_of_many_short_profiles_are_no_copies():
+    values = np.random.default_rng(0).normal(0.5, 0.01, (30_000, 10))
+    names = tuple(map(str, range(len(values))))
+    assert check_copies(Tract(names, None, np.arange(10), {"fa": values}), names, name="T") is None
+
+
 def test_quiet_or_simple_simulations_are_no_copies():
     rng = np.random.default_rng(0)
     for noise in (rng.normal(0, 1e-4, (200, 20)), rng.normal(0, 0.01, (200, 1))):
