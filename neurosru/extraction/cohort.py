@@ -136,12 +136,11 @@ def _run_stages(cohort: Cohort, runner: Runner) -> _Stages:
     for tract, scans in found.tracts.items():
         for name, each in scans.items():
             check_metric_values(tract, name, cohort.scans[name].metrics, each.sections, cohort.log)
-    try:
-        nodes = {tract: cut_nodes(tract, cohort, survey, found) for tract, survey in surveys.items()}
-    except InputError as error:
-        # Profiles that disagree are often the effect of a fault that was found above, by its cause.
-        raise InputError(*cohort.problems, *error.problems) from None
-    qc = pd.concat([each.qc for each in nodes.values()], ignore_index=True)
+    nodes = {}
+    for tract, survey in surveys.items():
+        with cohort.log.about():
+            nodes[tract] = cut_nodes(tract, cohort, survey, found)
+    qc = pd.concat([each.qc for each in nodes.values()], ignore_index=True) if nodes else pd.DataFrame()
     if not cohort.problems and not qc["included"].any():
         for row in qc.itertuples():
             cohort.log.problem(
