@@ -78,6 +78,8 @@ class MeanTube:
         scans only. Were it a landmark, the others would slide away from it.
     full : (lattice,) ndarray of bool
         Where enough tubes reach for the mean to be trusted.
+    swell : (lattice, k) ndarray
+        The standard deviation, between scans, of the whole cross-section's mean.
     """
 
     lattice: Lattice
@@ -86,6 +88,7 @@ class MeanTube:
     slopes: np.ndarray
     landmarks: np.ndarray
     full: np.ndarray
+    swell: np.ndarray
 
 
 def mean_tube(scans: Sequence[Observed], step: float) -> MeanTube:
@@ -110,4 +113,23 @@ def mean_tube(scans: Sequence[Observed], step: float) -> MeanTube:
     shared = broad * (1 - (doubt / np.maximum(np.abs(broad), doubt)) ** 2)
     sections = cover.reshape(lattice.shape[0], -1).sum(axis=1)
     full = minimum_filter1d(sections, 3, mode="constant") > _MIN_COVER * np.median(sections)
-    return MeanTube(lattice, values, spread, slopes, shared, np.repeat(full, len(cover) // len(full)))
+    swell = _swell(scans, residuals, lattice)
+    across = len(cover) // len(full)
+    return MeanTube(
+        lattice, values, spread, slopes, shared, full.repeat(across), swell.repeat(across, axis=0)
+    )
+
+
+def _swell(scans: Sequence[Observed], residuals: np.ndarray, lattice: Lattice) -> np.ndarray:
+    """``(sections, k)``, from the residuals of all the scans' voxels."""
+    count = lattice.shape[0]
+    squares, totals = np.zeros((count, residuals.shape[1])), np.zeros((count, 1))
+    for scan, own in zip(
+        scans, np.split(residuals, np.cumsum([len(each.weights) for each in scans])[:-1]), strict=True
+    ):
+        sections = np.rint((scan.points[:, 0] - lattice.corner[0]) / lattice.step).astype(int)
+        weights = np.bincount(sections, scan.weights, count)[:, None]
+        sums = np.stack([np.bincount(sections, scan.weights * column, count) for column in own.T], axis=1)
+        squares += sums**2 / weights.clip(1e-30)
+        totals += weights
+    return np.sqrt(squares / totals.clip(1e-30))

@@ -6,8 +6,8 @@ import numpy as np
 
 from neurosru.dti.axis import TractAxis
 from neurosru.dti.head import Head
+from neurosru.dti.match import Match
 from neurosru.dti.nodes import even_nodes
-from neurosru.dti.registration import Match
 from neurosru.dti.sections import Sections
 from neurosru.geometry.gaps import shared_span
 

@@ -27,7 +27,7 @@ class Cause:
     moves_tracts: bool = False
 
 
-def explained(misfit: Misfit, job: ScanFiles, tracts: Sequence[str]) -> Cause:
+def explained(misfit: Misfit, files: ScanFiles, tracts: Sequence[str]) -> Cause:
     def evidence(mend: str) -> str:
         as_read = "have no direction in" if np.isnan(misfit.as_read) else f"lie {misfit.as_read:.0f}° from"
         return f"the tensors {as_read} the tracts, and lie {misfit.mended:.0f}° from them {mend}"
@@ -38,11 +38,11 @@ def explained(misfit: Misfit, job: ScanFiles, tracts: Sequence[str]) -> Cause:
             f"the tensors follow the tracts better {mend}", message, isinstance(misfit, WrongReading)
         )
 
-    source = _directions_file(job)
+    source = _directions_file(files)
     match misfit:
         case WrongAxes():
             fault, mend, remedy = _axes_words(misfit)
-            return cause(f"{source} has {fault}", mend, _directions_remedy(job, remedy))
+            return cause(f"{source} has {fault}", mend, _directions_remedy(files, remedy))
         case WrongConvention(convention=convention):
             remedy = f'Give `bvec_convention="{convention}"`'
             return cause(f"{source} seems to use other axes", f"in {convention} axes", remedy)
@@ -53,32 +53,32 @@ def explained(misfit: Misfit, job: ScanFiles, tracts: Sequence[str]) -> Cause:
             )
             return cause(f"{source} seems to be turned by about {degrees:.0f}°", "when turned", remedy)
         case WrongReading(number=number):
-            assert job.scan.transform is not None
-            reading = other_readings(job.scan.transform)[number]
-            fault = f"{job.scan.transform.paths[0]} {reading.fault}"
+            assert files.scan.transform is not None
+            reading = other_readings(files.scan.transform)[number]
+            fault = f"{files.scan.transform.paths[0]} {reading.fault}"
             return cause(fault, "with the transform read otherwise", reading.remedy)
     assert isinstance(misfit, Misplaced)
     axis = np.abs(misfit.shift).argmax()
-    fault = f"{_named(job, tracts)} should lie farther {_SIDES[axis][int(misfit.shift[axis] > 0)]}"
-    return cause(fault, "when the tracts are moved", _place_remedy(job, tracts))
+    fault = f"{_named(files, tracts)} should lie farther {_SIDES[axis][int(misfit.shift[axis] > 0)]}"
+    return cause(fault, "when the tracts are moved", _place_remedy(files, tracts))
 
 
-def unexplained(job: ScanFiles, tracts: Sequence[str], angle: float, usual: float | None) -> Cause:
+def unexplained(files: ScanFiles, tracts: Sequence[str], angle: float, usual: float | None) -> Cause:
     """``usual`` is the angle of the cohort's better scans, if there are any."""
     others = "" if usual is None else f", where other subjects' lie {usual:.0f}°"
     return Cause(
         "the tensors point away from the tracts",
-        f"the tensors lie {angle:.0f}° away from {_named(job, tracts)}{others}. "
-        f"{_place_remedy(job, tracts)}. Then check that {_directions_file(job)} is this scan's, and that "
+        f"the tensors lie {angle:.0f}° away from {_named(files, tracts)}{others}. "
+        f"{_place_remedy(files, tracts)}. Then check that {_directions_file(files)} is this scan's, and that "
         "each mask is longest along its fibres.",
     )
 
 
-def astray_tract(tract: str, job: ScanFiles, failing: int, scans: int) -> Cause:
+def astray_tract(tract: str, files: ScanFiles, failing: int, scans: int) -> Cause:
     return Cause(
         f"In most scans the tensors do not follow {tract}",
-        f"In {failing} of {scans} scans the tensors do not follow {_named(job, [tract])}. Check that it lies "
-        "in the same space as the other tracts, and is longest along its fibres.",
+        f"In {failing} of {scans} scans the tensors do not follow {_named(files, [tract])}. Check that it "
+        "lies in the same space as the other tracts, and is longest along its fibres.",
     )
 
 
@@ -104,30 +104,30 @@ def _axes_words(misfit: WrongAxes) -> tuple[str, str, str]:
     return f"its {swapped} axes swapped", f"in the order {order}", f"Write every direction as {order}"
 
 
-def _directions_file(job: ScanFiles) -> Path:
-    return job.gradient_files[-1] if job.gradient_files else job.scan.images[0].path
+def _directions_file(files: ScanFiles) -> Path:
+    return files.gradient_files[-1] if files.gradient_files else files.scan.images[0].path
 
 
-def _directions_remedy(job: ScanFiles, for_bvecs: str) -> str:
+def _directions_remedy(files: ScanFiles, for_bvecs: str) -> str:
     remedy = f"{for_bvecs}, or set `bvec_convention`"
-    if job.scan.scheme is None:
+    if files.scan.scheme is None:
         remedy = "Correct the bvecs and fit again, or set `tensor_format` or `bvec_convention`"
-    return f"{remedy}; a wrong transform can look the same" if job.scan.transform else remedy
+    return f"{remedy}; a wrong transform can look the same" if files.scan.transform else remedy
 
 
-def _named(job: ScanFiles, tracts: Sequence[str]) -> str:
-    return series([f"{tracts[0]} ({job.tracts[tracts[0]].file.path})", *tracts[1:]], 3)
+def _named(files: ScanFiles, tracts: Sequence[str]) -> str:
+    return series([f"{tracts[0]} ({files.tracts[tracts[0]].file.path})", *tracts[1:]], 3)
 
 
-def _place_remedy(job: ScanFiles, tracts: Sequence[str]) -> str:
-    transform = job.scan.transform
-    if not (transform and job.tracts[tracts[0]].in_template):
+def _place_remedy(files: ScanFiles, tracts: Sequence[str]) -> str:
+    transform = files.scan.transform
+    if not (transform and files.tracts[tracts[0]].in_template):
         return (
             "If the tracts are in a template's or a structural image's space, the transform is missing: give "
             "it with `transform`. Otherwise check that they are this scan's"
         )
-    files = series(map(str, transform.paths))
-    remedy = f"Check that {files} registers this scan well to the tracts' template"
+    paths = series(map(str, transform.paths))
+    remedy = f"Check that {paths} registers this scan well to the tracts' template"
     if transform.kind in ITK_KINDS:
         return f"{remedy}. If ANTs wrote an affine too, list it after the warp in `transform`"
     if transform.kind in FSL_KINDS:

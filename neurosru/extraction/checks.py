@@ -28,111 +28,111 @@ _HEAD_SPREAD_MM = 6
 
 
 def check_measurements(
-    jobs: dict[str, ScanFiles],
+    opened: dict[str, ScanFiles],
     results: dict[str, ScanMeasurement],
     measured: dict[str, dict[str, TractMeasurement]],
     shared: set[str],
     inputs: Inputs,
-    findings: ProblemLog,
+    log: ProblemLog,
 ) -> None:
-    """Add to ``findings``. ``measured`` is by tract, then subject; ``shared`` tracts are one file for all."""
-    _check_units(results, findings)
-    _check_writers(jobs, results, findings)
+    """Add to ``log``. ``measured`` is by tract, then subject; ``shared`` tracts are one file for all."""
+    _check_units(results, log)
+    _check_writers(opened, results, log)
     accept = inputs.mirrored == "accept"
-    _check_scans(jobs, measured, findings, accept)
-    for tract, scans in measured.items():
+    _check_scans(opened, measured, log, accept)
+    for tract, by_scan in measured.items():
         if tract not in shared or inputs.tract_space == "native":
             continue
-        if cause := _unregistered(tract, scans, jobs):
-            evidence.record(cause, findings, accept=accept)
+        if cause := _unregistered(tract, by_scan, opened):
+            evidence.record(cause, log, accept=accept)
 
 
 def _check_scans(
-    jobs: dict[str, ScanFiles],
+    opened: dict[str, ScanFiles],
     measured: dict[str, dict[str, TractMeasurement]],
-    findings: ProblemLog,
+    log: ProblemLog,
     accept: bool,
 ) -> None:
     """Each scan is told one thing: that its tracts lie outside it, or why its tensors do not follow them."""
-    agreements: dict[str, dict[str, Agreement]] = {name: {} for name in jobs}
-    for tract, scans in measured.items():
-        for name, each in scans.items():
+    agreements: dict[str, dict[str, Agreement]] = {name: {} for name in opened}
+    for tract, by_scan in measured.items():
+        for name, each in by_scan.items():
             agreements[name][tract] = each.agreement
-    found, sound = evidence.find_causes(jobs, agreements), {}
+    found, sound = evidence.find_causes(opened, agreements), {}
     for name, tracts in agreements.items():
-        faults = [fault for tract in tracts if (fault := _fault(tract, measured[tract][name], jobs[name]))]
+        faults = [fault for tract in tracts if (fault := _fault(tract, measured[tract][name], opened[name]))]
         cause = found.get(name)
         if cause and (not faults or (cause.moves_tracts and not accept)):
-            evidence.record(cause, findings, name, accept=accept)
+            evidence.record(cause, log, name, accept=accept)
         elif faults:
-            findings.add_problems(faults, name)
+            log.add_problems(faults, name)
         else:
             sound[name] = tracts
-    for cause in evidence.find_astray_tracts(jobs, sound).values():
-        evidence.record(cause, findings, accept=accept)
+    for cause in evidence.find_astray_tracts(opened, sound).values():
+        evidence.record(cause, log, accept=accept)
 
 
-def _check_units(results: dict[str, ScanMeasurement], findings: ProblemLog) -> None:
+def _check_units(results: dict[str, ScanMeasurement], log: ProblemLog) -> None:
     typical = {name: each.diffusivity for name, each in results.items() if each.diffusivity > 0}
-    with findings.about():
+    with log.about():
         check_one_unit(np.array([*typical.values()]), [*typical], "The tensor images")
         for unit in {diffusivity_unit(each) for each in typical.values()}:
             if unit.per_mm2_s != 1:
-                findings.note(f"The tensor images are in {unit.name}, and were converted to mm²/s.")
+                log.note(f"The tensor images are in {unit.name}, and were converted to mm²/s.")
 
 
 def _check_writers(
-    jobs: dict[str, ScanFiles], results: dict[str, ScanMeasurement], findings: ProblemLog
+    opened: dict[str, ScanFiles], results: dict[str, ScanMeasurement], log: ProblemLog
 ) -> None:
     overruled = [name for name, result in results.items() if result.overruled]
     for name in overruled:
-        findings.note(
+        log.note(
             f'the tensor image was read as `tensor_format="{results[name].source}"`, against its header, '
             "because only so do the tensors follow the tracts.",
             name,
         )
     for name, result in results.items() if overruled else ():
-        if not (result.tracts and is_ants_or_dipy(jobs[name].scan)):
+        if not (result.tracts and is_ants_or_dipy(opened[name].scan)):
             continue
         if mirror_loss(pooled([each.agreement for each in result.tracts])) <= _UNDECIDED_DEGREES:
-            findings.problem(
-                f"header and tracts do not say if ANTs or DIPY wrote {jobs[name].scan.images[0].path}, "
+            log.problem(
+                f"header and tracts do not say if ANTs or DIPY wrote {opened[name].scan.images[0].path}, "
                 "and the two differ by a mirrored axis. Say which with `tensor_format`.",
                 name,
             )
 
 
-def _fault(tract: str, measured: TractMeasurement, job: ScanFiles) -> str | None:
+def _fault(tract: str, measured: TractMeasurement, files: ScanFiles) -> str | None:
     """A tract outside the brain, or a brain mask, an FA map or a whole tractogram given as one."""
     if measured.outside > MAX_OUTSIDE:
-        return _outside(tract, measured, job)
-    voxel_ml = job.scan.images[0].grid.zooms.prod() / 1000
+        return _outside(tract, measured, files)
+    voxel_ml = files.scan.images[0].grid.zooms.prod() / 1000
     is_large = (measured.voxels_used + measured.voxels_dropped) * voxel_ml > _MAX_TRACT_ML
     if is_large and not measured.agreement.angle < _FOLLOWING_DEGREES:
         return (
-            f"{tract} ({job.tracts[tract].file.path}) covers over {_MAX_TRACT_ML} ml of the head and does "
+            f"{tract} ({files.tracts[tract].file.path}) covers over {_MAX_TRACT_ML} ml of the head and does "
             "not follow the tensors. Give the map or streamlines of one tract, or raise `threshold`."
         )
     return None
 
 
 def _unregistered(
-    tract: str, scans: dict[str, TractMeasurement], jobs: dict[str, ScanFiles]
+    tract: str, by_scan: dict[str, TractMeasurement], opened: dict[str, ScanFiles]
 ) -> causes.Cause | None:
     """One file that is read where it lies, in heads that lie apart."""
-    names = [name for name in scans if not jobs[name].tracts[tract].in_template]
+    names = [name for name in by_scan if not opened[name].tracts[tract].in_template]
     if len(names) < 2:
         return None
-    centres = np.array([scans[name].head.centre for name in names])
+    centres = np.array([by_scan[name].head.centre for name in names])
     spread = float(np.median(np.linalg.norm(centres - np.median(centres, axis=0), axis=1)))
     if spread <= _HEAD_SPREAD_MM:
         return None
-    return causes.unregistered(tract, jobs[names[0]].tracts[tract].file.path, spread)
+    return causes.unregistered(tract, opened[names[0]].tracts[tract].file.path, spread)
 
 
-def _outside(tract: str, measured: TractMeasurement, job: ScanFiles) -> str:
-    scan = job.scan
-    if job.tracts[tract].in_template and scan.transform:
+def _outside(tract: str, measured: TractMeasurement, files: ScanFiles) -> str:
+    scan = files.scan
+    if files.tracts[tract].in_template and scan.transform:
         remedy = (
             f"Check that the transform {scan.transform.paths[0]} resamples this image into the tract's "
             "template, not the reverse, and that `template` is its reference image."
@@ -143,4 +143,6 @@ def _outside(tract: str, measured: TractMeasurement, job: ScanFiles) -> str:
             "Otherwise check that both files are this subject's."
         )
     brain = f"the brain mask {scan.mask.path}" if scan.mask else f"the brain in {scan.images[0].path}"
-    return f"{measured.outside:.0%} of {tract} ({job.tracts[tract].file.path}) lies outside {brain}. {remedy}"
+    return (
+        f"{measured.outside:.0%} of {tract} ({files.tracts[tract].file.path}) lies outside {brain}. {remedy}"
+    )

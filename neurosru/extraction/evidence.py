@@ -24,7 +24,7 @@ _COHORT_QUANTILE = 0.25
 
 
 def find_causes(
-    jobs: Mapping[str, ScanFiles], agreements: Mapping[str, Mapping[str, Agreement]]
+    opened: Mapping[str, ScanFiles], agreements: Mapping[str, Mapping[str, Agreement]]
 ) -> dict[str, Cause]:
     """For each scan whose tensors plainly do not follow its tracts, the likeliest cause.
 
@@ -32,12 +32,12 @@ def find_causes(
     does not condemn it.
     """
     usual = _usual_angles(agreements)
-    found = {name: next(_scan_causes(jobs[name], each, usual), None) for name, each in agreements.items()}
+    found = {name: next(_scan_causes(opened[name], each, usual), None) for name, each in agreements.items()}
     return {name: cause for name, cause in found.items() if cause}
 
 
 def find_astray_tracts(
-    jobs: Mapping[str, ScanFiles], agreements: Mapping[str, Mapping[str, Agreement]]
+    opened: Mapping[str, ScanFiles], agreements: Mapping[str, Mapping[str, Agreement]]
 ) -> dict[str, Cause]:
     """The tracts that most of these scans' tensors plainly do not follow."""
     scans: dict[str, list[str]] = defaultdict(list)
@@ -49,7 +49,7 @@ def find_astray_tracts(
         copies = [agreements[name][tract] for name in names]
         failing = sum(map(_is_astray, copies))
         if failing > len(names) / 2:
-            astray[tract] = causes.astray_tract(tract, jobs[names[0]], failing, len(names))
+            astray[tract] = causes.astray_tract(tract, opened[names[0]], failing, len(names))
     return astray
 
 
@@ -73,23 +73,25 @@ def _usual_angles(agreements: Mapping[str, Mapping[str, Agreement]]) -> dict[str
 
 
 def _scan_causes(
-    job: ScanFiles, agreements: Mapping[str, Agreement], usual: Mapping[str, float]
+    files: ScanFiles, agreements: Mapping[str, Agreement], usual: Mapping[str, float]
 ) -> Iterator[Cause]:
     # A wrong transform moves the template's tracts and leaves the subject's own.
     for in_template in (False, True):
         tracts = {
-            tract: each for tract, each in agreements.items() if job.tracts[tract].in_template == in_template
+            tract: each
+            for tract, each in agreements.items()
+            if files.tracts[tract].in_template == in_template
         }
         if not tracts:
             continue
         angles = {tract: each.angle for tract, each in tracts.items() if each.is_telling}
         highest_usual = max((usual[tract] for tract in angles), default=np.inf)
-        if misfit := explain(pooled([*tracts.values()]), job.scan.images[0].grid, highest_usual):
-            yield causes.explained(misfit, job, [*tracts])
+        if misfit := explain(pooled([*tracts.values()]), files.scan.images[0].grid, highest_usual):
+            yield causes.explained(misfit, files, [*tracts])
         askew = [tract for tract, angle in angles.items() if _is_askew(angle, usual[tract])]
         if len(askew) > len(angles) / 2:
             own, cohort = (float(np.median([each[tract] for tract in askew])) for each in (angles, usual))
-            yield causes.unexplained(job, askew, own, cohort if own > _COHORT_FACTOR * cohort else None)
+            yield causes.unexplained(files, askew, own, cohort if own > _COHORT_FACTOR * cohort else None)
 
 
 def _is_astray(agreement: Agreement) -> bool:

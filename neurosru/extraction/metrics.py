@@ -37,7 +37,7 @@ def open_metrics(row: Row, scan: Scan) -> tuple[Image, ...]:
     """The scan's scalar images; none if any is at fault, which is then recorded."""
     images = []
     for name, pattern in row.inputs.metric.items():
-        with row.findings.about(row.name):
+        with row.log.about(row.name):
             image = open_image(row.finder.option(f"{name} metric", pattern))
             image.require_one_volume("a metric image")
             _require_native(image, scan)

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from neurosru.dti.match import moved_coordinates
 from neurosru.dti.measurement import TractMeasurement
 from neurosru.dti.nodes import Nodes, even_nodes
-from neurosru.dti.registration import moved_coordinates, register
+from neurosru.dti.registration import register
 from neurosru.dti.sections import Sections
 from neurosru.dti.span import common_spans, covered, first_guess, template_span
 from neurosru.dti.tube import kernel_sections

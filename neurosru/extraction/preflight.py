@@ -49,79 +49,79 @@ def open_cohort(subjects: Subjects, inputs: Inputs, separators: Separators = Non
 
     ``separators`` gives, for each block or covariate of the design, its value in each row.
     """
-    findings = ProblemLog()
-    _check_settings(subjects, inputs, findings)
-    if findings.problems:
-        return Cohort(subjects, inputs, {}, findings)
-    jobs: dict[str, ScanFiles] = {}
+    log = ProblemLog()
+    _check_settings(subjects, inputs, log)
+    if log.problems:
+        return Cohort(subjects, inputs, {}, log)
+    opened: dict[str, ScanFiles] = {}
     headers: KnownTracts = {}
     for name, cells in subjects.table.iterrows():
         finder = Finder(subjects.folder, cells["subject"], cells.get("session", ""))
-        row = Row(str(name), finder, cells.to_dict(), inputs, findings)
+        row = Row(str(name), finder, cells.to_dict(), inputs, log)
         if files := open_row(row, headers):
-            jobs[row.name] = replace(files, metrics=open_metrics(row, files.scan))
-    jobs = with_shells(jobs, inputs.shell, findings)
+            opened[row.name] = replace(files, metrics=open_metrics(row, files.scan))
+    opened = with_shells(opened, inputs.shell, log)
     if not inputs.shell and inputs.mixed_shells == "refuse":
-        check_shells(jobs, [*subjects.table.index], separators, findings)
+        check_shells(opened, [*subjects.table.index], separators, log)
     if not inputs.tract:
-        findings.problem("No tract is given. Name each with `tract`, as a name and a path.")
+        log.problem("No tract is given. Name each with `tract`, as a name and a path.")
     for tract in inputs.tract:
-        _check_spaces(tract, jobs, findings)
-    _check_images(jobs, findings)
-    return Cohort(subjects, inputs, jobs, findings)
+        _check_spaces(tract, opened, log)
+    _check_images(opened, log)
+    return Cohort(subjects, inputs, opened, log)
 
 
-def _check_settings(subjects: Subjects, inputs: Inputs, findings: ProblemLog) -> None:
+def _check_settings(subjects: Subjects, inputs: Inputs, log: ProblemLog) -> None:
     if inputs.dwi and inputs.tensor:
-        findings.problem("Both `dwi` and `tensor` are given. Choose one.")
+        log.problem("Both `dwi` and `tensor` are given. Choose one.")
     if not (inputs.dwi or inputs.tensor or {"dwi", "tensor"} & set(subjects.table.columns)):
-        findings.problem(
+        log.problem(
             f"{subjects.name} has no dwi or tensor column. Add one, or give a pattern such as "
             '`dwi="{subject}/data.nii.gz"`.'
         )
-    check_metric_names(inputs, findings)
-    with findings.about():
+    check_metric_names(inputs, log)
+    with log.about():
         nodes = max(map(inputs.nodes_of, inputs.tract), default=0)
         check_size(len(subjects.table), len(inputs.tract), nodes)
     if len(inputs.tract) > MAX_TRACTS:
-        findings.problem(f"{len(inputs.tract)} tracts are given; the limit is {MAX_TRACTS}. Give fewer.")
+        log.problem(f"{len(inputs.tract)} tracts are given; the limit is {MAX_TRACTS}. Give fewer.")
 
 
-def _check_spaces(tract: str, jobs: dict[str, ScanFiles], findings: ProblemLog) -> None:
+def _check_spaces(tract: str, opened: dict[str, ScanFiles], log: ProblemLog) -> None:
     """A tract is read in one way for all subjects."""
-    placed = {name: job.tracts[tract] for name, job in jobs.items() if tract in job.tracts}
+    placed = {name: files.tracts[tract] for name, files in opened.items() if tract in files.tracts}
     placed = {name: each for name, each in placed.items() if each.file.waytotal != 0}
     carried = [name for name, each in placed.items() if each.in_template]
-    registered = [name for name in placed if jobs[name].scan.transform]
+    registered = [name for name in placed if opened[name].scan.transform]
     for name, each in placed.items():
-        scan = jobs[name].scan
+        scan = opened[name].scan
         if each.in_template or not registered or (scan.transform and not carried):
             continue
         if scan.transform:
-            findings.problem(
+            log.problem(
                 f"{tract} ({each.file.path}) lies in the subject's own space, but in the template for "
                 f"{listing(carried, 3)}. Give all subjects' tracts in one kind of space.",
                 name,
             )
         elif may_be_in_template(scan.images[0], each.space):
-            findings.note("no transform is given, so the image is taken to lie in the template.", name)
+            log.note("no transform is given, so the image is taken to lie in the template.", name)
         else:
-            findings.problem(
+            log.problem(
                 f"{tract} needs a transform here as it has for {listing(registered, 3)}, but the manifest "
                 "gives none. Fill the cell or remove the row.",
                 name,
             )
     if registered and not carried:
-        findings.note(
+        log.note(
             f"{tract} lies in each subject's own space, so it is read where it lies, and its tensors are "
             "turned into the template's axes."
         )
 
 
-def _check_images(jobs: dict[str, ScanFiles], findings: ProblemLog) -> None:
+def _check_images(opened: dict[str, ScanFiles], log: ProblemLog) -> None:
     users = defaultdict(list)
-    for name, job in jobs.items():
-        users[job.scan.images[0].path].append(name)
+    for name, files in opened.items():
+        users[files.scan.images[0].path].append(name)
     for names in users.values():
         if len(names) > 1:
-            findings.note(f"Subjects {listing(names)} are given the same image, so they are not independent.")
+            log.note(f"Subjects {listing(names)} are given the same image, so they are not independent.")

@@ -48,7 +48,7 @@ class Row:
     finder: layouts.Finder
     cells: Mapping[str, str]
     inputs: Inputs
-    findings: ProblemLog
+    log: ProblemLog
 
     def path(self, role: str) -> Path | None:
         if pattern := getattr(self.inputs, role):
@@ -56,7 +56,7 @@ class Row:
         return self.finder.cell(role, self.cells[role]) if self.cells.get(role) else None
 
     def note(self, text: str) -> None:
-        self.findings.note(text, self.name)
+        self.log.note(text, self.name)
 
     @property
     def uses_tensors(self) -> bool:
@@ -65,23 +65,23 @@ class Row:
 
 def open_row(row: Row, known: KnownTracts) -> ScanFiles | None:
     """Check every file, even once one has failed. ``known`` keeps the tracts that subjects share."""
-    job = mask = None
+    scan_files = mask = None
     headers, tracts = {}, {}
-    with row.findings.about(row.name):
-        job = _open_tensors(row) if row.uses_tensors else _open_dwi(row)
+    with row.log.about(row.name):
+        scan_files = _open_tensors(row) if row.uses_tensors else _open_dwi(row)
     for tract, pattern in row.inputs.tract.items():
-        with row.findings.about(row.name):
+        with row.log.about(row.name):
             headers[tract] = open_tract(row.finder, pattern, row.inputs.threshold, known)
-    with row.findings.about(row.name):
+    with row.log.about(row.name):
         mask = _open_mask(row)
-    with row.findings.about(row.name):
-        transform = _open_transform(row, [*headers.values()], job)
-        if job:
-            job = replace(job, scan=replace(job.scan, mask=mask, transform=transform))
+    with row.log.about(row.name):
+        transform = _open_transform(row, [*headers.values()], scan_files)
+        if scan_files:
+            scan_files = replace(scan_files, scan=replace(scan_files.scan, mask=mask, transform=transform))
             for tract, header in headers.items():
-                with row.findings.about(row.name):
-                    tracts[tract] = place_tract(header, job.scan, row.inputs.tract_space, row.note)
-    return replace(job, tracts=tracts) if job else None
+                with row.log.about(row.name):
+                    tracts[tract] = place_tract(header, scan_files.scan, row.inputs.tract_space, row.note)
+    return replace(scan_files, tracts=tracts) if scan_files else None
 
 
 def _open_tensors(row: Row) -> ScanFiles:
@@ -154,7 +154,7 @@ def _open_mask(row: Row) -> Image | None:
     return mask
 
 
-def _open_transform(row: Row, tracts: list[TractHeader], job: ScanFiles | None) -> Transform | None:
+def _open_transform(row: Row, tracts: list[TractHeader], scan_files: ScanFiles | None) -> Transform | None:
     inputs = row.inputs
     named = row.finder.option("template", inputs.template) if inputs.template else None
     if not (files := _transform_files(row)):
@@ -162,7 +162,9 @@ def _open_transform(row: Row, tracts: list[TractHeader], job: ScanFiles | None) 
     if named:
         reference: Grid | None = open_image(named).grid
     else:
-        reference = presumed_reference(tracts, job.scan.images[0].grid if job else None, inputs.tract_space)
+        reference = presumed_reference(
+            tracts, scan_files.scan.images[0].grid if scan_files else None, inputs.tract_space
+        )
     transform = open_transform(
         [path for path, _ in files],
         reference,

@@ -14,35 +14,33 @@ from neurosru.text import listing
 Separators = Mapping[str, Sequence] | None
 
 
-def with_shells(
-    jobs: dict[str, ScanFiles], asked: float | None, findings: ProblemLog
-) -> dict[str, ScanFiles]:
-    """The jobs, each diffusion image with the volumes to fit."""
-    tables = {name: job.choices for name, job in jobs.items() if job.choices}
+def with_shells(opened: dict[str, ScanFiles], asked: float | None, log: ProblemLog) -> dict[str, ScanFiles]:
+    """The scans, each diffusion image with the volumes to fit."""
+    tables = {name: files.choices for name, files in opened.items() if files.choices}
     schemes = choose_shells([*tables.values()]) if tables else []
-    jobs = dict(jobs)
+    opened = dict(opened)
     for (name, table), scheme in zip(tables.items(), schemes, strict=True):
         shells = listing(f"{round(shell.b, -1):.0f}" for shell in table.shells)
         chosen = scheme_at(table.shells, asked) if asked else scheme
         if chosen is None:
             others = f"only at {shells}. Change" if shells else "nor at any other. Leave out"
-            findings.problem(f"no shell at b = {asked:g}, {others} `shell`.", name)
+            log.problem(f"no shell at b = {asked:g}, {others} `shell`.", name)
         elif chosen is table.pooled:
-            findings.note(f"the b-values are not in shells, so {chosen.description} are fitted.", name)
+            log.note(f"the b-values are not in shells, so {chosen.description} are fitted.", name)
         elif len(table.shells) > 1:
             b = round(chosen.b, -1)
-            findings.note(f"of the shells at b = {shells}, only b = {b:.0f} s/mm² is fitted.", name)
-        jobs[name] = replace(jobs[name], scan=replace(jobs[name].scan, scheme=chosen or scheme))
-    return jobs
+            log.note(f"of the shells at b = {shells}, only b = {b:.0f} s/mm² is fitted.", name)
+        opened[name] = replace(opened[name], scan=replace(opened[name].scan, scheme=chosen or scheme))
+    return opened
 
 
 def check_shells(
-    jobs: dict[str, ScanFiles], rows: Sequence[str], separators: Separators, findings: ProblemLog
+    opened: dict[str, ScanFiles], rows: Sequence[str], separators: Separators, log: ProblemLog
 ) -> None:
     """``separators`` has a value for each of ``rows``."""
     members: dict[float, list[str]] = defaultdict(list)
-    for name, job in jobs.items():
-        if scheme := job.scan.scheme:
+    for name, files in opened.items():
+        if scheme := files.scan.scheme:
             members[next((b for b in members if same_shell(b, scheme.b)), scheme.b)].append(name)
     if len(members) < 2:
         return
@@ -57,9 +55,9 @@ def check_shells(
         measured = all(isinstance(value, float | np.floating) for value in levels)
         few = len(levels) <= (len(members) if measured else max(len(members), len(shell_of) / 2))
         if few and all(len(shells) == 1 for shells in levels.values()):
-            findings.note(f"Subjects have different shells ({sets}), which {column} separates.")
+            log.note(f"Subjects have different shells ({sets}), which {column} separates.")
             return
-    findings.problem(
+    log.problem(
         f"Subjects have different shells: {sets}. Tensors depend on the b-value, so keep one protocol, or "
         "name a column that separates them in `blocks` or `covariates`. To extract now and allow for the "
         'b-value when testing, give `mixed_shells="accept"`.'

@@ -154,10 +154,10 @@ def test_the_cause_is_told_before_its_effect_on_the_profiles(head):
         head.write(name, scaled, turn=mirror if name in "efgh" else None)
     with pytest.raises(InputError) as raised:
         head.extract("abcdefgh")
-    *causes, effect = raised.value.problems
+    causes, effects = raised.value.problems[:4], raised.value.problems[4:]
     for name, problem in zip("efgh", causes, strict=True):
         assert f"{name}.nii has its y axis mirrored" in problem
-    assert "compared with" in effect
+    assert ["compared with" in effect for effect in effects] == [True, True]
 
 
 def test_tensors_that_nothing_mends_stop_the_run(tmp_path):
