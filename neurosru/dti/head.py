@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.ndimage import gaussian_filter1d
 
 from neurosru.dti.sampling import Sampling
 from neurosru.errors import InputError
@@ -10,8 +11,11 @@ from neurosru.images.grid import Grid
 from neurosru.images.transforms.pointmaps import PointMap, preimages, with_jacobians
 from neurosru.images.transforms.registration import Transform
 
-_TEMPLATE_BRAIN_MM = 115
-"""The cube root of 1.5 litres. Only ratios of sizes are used."""
+_TEMPLATE_BRAIN_MM = 135
+"""The root of an adult brain's largest axial cross-section. Only ratios of sizes are used."""
+
+_BINS = 8
+"""To a voxel's height, so that an oblique grid's voxels are counted evenly."""
 
 
 @dataclass(frozen=True)
@@ -27,13 +31,17 @@ class Head:
 
 
 def outlined_head(brain: np.ndarray, grid: Grid) -> Head:
-    """From a brain mask on ``grid``, in the subject's own world."""
-    count = max(np.count_nonzero(brain), 1)
-    centre = [
-        brain.sum(axis=others) @ np.arange(size) / count
-        for size, others in zip(grid.shape, ((1, 2), (0, 2), (0, 1)), strict=True)
-    ]
-    return Head(grid.to_world(np.array(centre)), float(np.cbrt(count * grid.zooms.prod())), registered=False)
+    """From a brain mask on ``grid``, in the subject's own world.
+
+    The size is the root of the largest axial cross-section, which stays when slices are lost at the top or
+    the neck is in view.
+    """
+    voxels = np.argwhere(brain) if brain.any() else np.zeros((1, 3))
+    heights, voxel = voxels @ grid.affine[2, :3], float(np.linalg.norm(grid.affine[2, :3]))
+    counts = np.bincount(np.rint((heights - heights.min()) / voxel * _BINS).astype(int))
+    per_mm = gaussian_filter1d(counts * _BINS / voxel, _BINS, mode="constant")
+    size = float(np.sqrt(per_mm.max() * grid.zooms.prod()))
+    return Head(grid.to_world(voxels.mean(axis=0)), size, registered=False)
 
 
 def in_tract_space(head: Head, sampling: Sampling) -> Head:

@@ -22,6 +22,8 @@ def test_the_demo_finds_its_lesion_and_a_faulty_cohort_is_refused(cli, tmp_path)
     demo = read_results(tmp_path)
     p = demo.results.set_index(["tract", "test"])["p_fwer"]
     assert p["LM1", "spdsru_mean"] < 0.005 and p["RM1"].min() > 0.05
+    # The maps are whole and 84 mm long, so matching them by their tissue must not draw them apart.
+    assert demo.qc.groupby("tract")["length_mm"].median().min() > 76
     flagged = demo.nodes.query("p_fwer <= 0.05")
     assert set(flagged["tract"]) == {"LM1"} and (abs(flagged["node"] / 32 - LESION_CENTRE) < 0.2).all()
     assert (tmp_path / "figures" / "tract-01-lm1-anatomy.svg").exists()

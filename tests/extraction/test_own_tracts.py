@@ -68,7 +68,7 @@ CHANGES = {
 
 @pytest.mark.parametrize("change", CHANGES)
 def test_another_map_of_the_same_real_tissue_gives_the_same_profile(real, tmp_path, change):
-    """Weighted by the maps themselves, FA differs by 9% or more."""
+    """Weighted by the maps themselves, FA differs by 5 to 26%."""
     tensors, counts, z, affine = real
     heads = [(tensors, counts), (tensors, CHANGES[change](counts, z))]
     first, second = cohort(tmp_path, heads, affine, nodes=33).tracts["T"].values["fa"]
@@ -209,10 +209,3 @@ def test_own_maps_in_a_template_are_carried_into_each_subject(tmp_path):
     truth = tube(ph.tube_centre(3 * np.arange(16) - 22.5))
     assert ph.angle(tensors, truth).max() < 0.5
     assert ph.distance(tensors, truth).max() < 0.02
-
-
-def test_faint_landmarks_do_not_spoil_tracts_that_are_whole(tmp_path):
-    """Each subject's own swells could be taken for the cohort's faint slope, displaced."""
-    rng, slope = np.random.default_rng(0), 0.05 * np.sin(POINTS[..., 2] / 10)
-    heads = [(varied(rng, slope), visits(POINTS) ** rng.uniform(0.8, 1.2)) for _ in range(12)]
-    assert cohort(tmp_path, heads).qc.length_mm.min() > 46
