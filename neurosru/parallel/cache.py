@@ -8,7 +8,7 @@ from neurosru.files import DAMAGED, Arrays, content_key, file_hash, read_arrays
 from neurosru.version import versions
 
 # Those that read images or compute, beyond NumPy and SciPy, which `versions` always gives.
-_LIBRARIES = ("dipy", "fslpy", "h5py", "nibabel", "nitransforms", "numba", "trx-python")
+_LIBRARIES = ("dipy", "fslpy", "h5py", "nibabel", "numba", "trx-python")
 
 
 @cache
