@@ -12,11 +12,14 @@ from neurosru.stats.filters import robust_spread
 from neurosru.stats.scores import divided
 
 _FULL_AT_IMBALANCE = 0.25
-"""Groups of 10 and 20 are past this, and need all of it. Equal groups would only lose power."""
+"""Groups of 10 and 20 are past this, and need all of it."""
 
-_SMALL_COHORT, _NODES_FOR_A_SIZE = (16, 30), 8
-"""But in a small cohort a more variable half leaves t too few degrees of freedom. So the need rises to all of
-it at 8 against 8, if there are nodes enough to tell a scan's size from its values."""
+_LEAST_BY_SCANS = {16: 1.0, 20: 0.7, 60: 0.7, 300: 0.0}
+"""Equal groups need some too. A more variable half leaves t fewer degrees of freedom than its relabellings
+have, which shows in the largest of many scores."""
+
+_NODES_FOR_A_SIZE = 8
+"""With fewer, a scan's size cannot be told from its values."""
 
 _ENOUGH_TO_STUDENTISE = 60
 """With this many clusters' worth of weight, t allows for any unequal spread by itself. Evening would then
@@ -38,7 +41,7 @@ def _effective_clusters(design: Design) -> float:
 
 
 def _need(design: Design) -> float:
-    """In tenths, so that nearly equal groups are left as they are."""
+    """What the design's imbalance asks for, in tenths."""
     imbalance = 1 - _effective_clusters(design) / design.exchange.n_clusters
     return round(float(np.clip(imbalance / _FULL_AT_IMBALANCE, 0, 1)), 1)
 
@@ -58,7 +61,8 @@ def evening_strength(design: Design, nodes: int) -> float:
         return 0.0
     if not design.exchange.independent or nodes < _NODES_FOR_A_SIZE:
         return _need(design)
-    return max(_need(design), round(float(np.interp(design.n, _SMALL_COHORT, (1, 0))), 1))
+    least = np.interp(design.n, list(_LEAST_BY_SCANS), list(_LEAST_BY_SCANS.values()))
+    return max(_need(design), round(float(least), 1))
 
 
 def evened(residuals: np.ndarray, design: Design) -> np.ndarray:
