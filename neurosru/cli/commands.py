@@ -1,5 +1,7 @@
 """The commands, and their exit status. Each imports its work only when it runs, so `--help` is quick."""
 
+import atexit
+import gc
 import signal
 import sys
 from pathlib import Path
@@ -150,6 +152,9 @@ def report(folder: Annotated[Path, typer.Argument(metavar="DIR", help="A finishe
 
 def main() -> None:
     """Exit 0 when done, 2 for bad input or usage, and 1 for anything else."""
+    # Imports and figures make many objects and little garbage. Searching them took a tenth of a short run.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     terminal.set_up()
     # A scheduler's request to stop is treated as Ctrl-C, which ends the workers and clears staged files.
     signal.signal(signal.SIGTERM, signal.default_int_handler)

@@ -26,29 +26,41 @@ def min_p(family: Sequence[np.ndarray]) -> np.ndarray:
 class MaxT:
     """Step-down max-t over a family too large to keep its values under every relabelling.
 
-    Each batch is written into a `blank` array at ``places``, and reduced to `counts`, which add up.
+    Each batch is `enter`ed into a `blank` array, and reduced to `counts`, which add up.
 
     Attributes
     ----------
     places : (statistics,) ndarray of int
-        Each statistic's rank, from the least observed value.
+        Each statistic's rank from 1, the least observed value first. The pooled ones share rank 0.
     thresholds : (blocks, block) ndarray
-        The observed values in that order, less the tolerance for ties, and padded with infinity.
+        Each rank's observed value, less the tolerance for ties, and padded with infinity.
     """
 
     places: np.ndarray
     thresholds: np.ndarray
 
     @classmethod
-    def of(cls, observed: np.ndarray) -> "MaxT":
+    def of(cls, observed: np.ndarray, pooled: int = 0) -> "MaxT":
+        """The ``pooled`` least statistics get a p of 1. Only their maximum is kept, for the others' sake."""
         order = np.argsort(observed, kind="stable")
-        thresholds = np.pad(observed[order], (0, -len(order) % _BLOCK), constant_values=np.inf)
-        return cls(np.argsort(order), thresholds.reshape(-1, _BLOCK) * (1 - TIE_TOLERANCE))
+        ranked = observed[order[pooled:]]
+        thresholds = np.pad(ranked, (1, -(len(ranked) + 1) % _BLOCK), constant_values=(0, np.inf))
+        places = np.maximum(np.argsort(order) + 1 - pooled, 0)
+        return cls(places, thresholds.reshape(-1, _BLOCK) * (1 - TIE_TOLERANCE))
 
     def blank(self, rows: int) -> np.ndarray:
-        values = np.empty((self.thresholds.size, rows), self.thresholds.dtype)
-        values[len(self.places) :] = 0
-        return values
+        return np.zeros((self.thresholds.size, rows), self.thresholds.dtype)
+
+    @staticmethod
+    def enter(values: np.ndarray, places: np.ndarray, scores: np.ndarray) -> None:
+        """Write the ``(..., rows)`` scores of some statistics, whose ranks are ``places``, into a blank."""
+        ranked = np.nonzero(places)
+        values[places[ranked]] = kept = scores[ranked]
+        if len(kept) < places.size:
+            # Masking the others in place is several times quicker than gathering the pooled ones.
+            scores[ranked] = 0
+            np.maximum(values[0], scores.max(axis=tuple(range(places.ndim))), out=values[0])
+            scores[ranked] = kept
 
     def counts(self, values: np.ndarray) -> np.ndarray:
         """For each rank, in how many rows the largest value up to that rank reaches the observed one."""
@@ -68,5 +80,5 @@ class MaxT:
 
     def corrected(self, counts: np.ndarray, rows: int) -> np.ndarray:
         """Each rank's p, from the summed ``counts`` of all ``rows`` but the observed one."""
-        pvalues = (counts[: len(self.places)] + 1) / rows
+        pvalues = (counts[: self.places.max() + 1] + 1) / rows
         return np.maximum.accumulate(pvalues[::-1])[::-1]

@@ -19,6 +19,10 @@ from neurosru.stats.stretches import StretchTests
 _VALUES_AT_ONCE = 25_000_000
 """The most t values of all tracts that a worker holds. Larger studies take fewer rows at a time."""
 
+_PILOT_ROWS, _LARGE_FAMILY = 128, 2000
+"""In a large family, most statistics are beaten under every one of the first relabellings. Their corrected p
+is all but 1, and is given as 1, which spares ranking them."""
+
 
 @dataclass(frozen=True)
 class WholeTractTests:
@@ -54,17 +58,15 @@ class _Family:
     places: list[np.ndarray]
 
     @classmethod
-    def of(cls, observed: Sequence[np.ndarray]) -> "_Family":
-        max_t = MaxT.of(np.concatenate([each.ravel() for each in observed]))
+    def of(cls, observed: Sequence[np.ndarray], pooled: int = 0) -> "_Family":
+        max_t = MaxT.of(np.concatenate([each.ravel() for each in observed]), pooled)
         pieces = np.split(max_t.places, np.cumsum([each.size for each in observed])[:-1])
         return cls(max_t, [piece.reshape(each.shape) for piece, each in zip(pieces, observed, strict=True)])
 
 
 def relabel(tracts: Sequence[TractTests], executor: Executor) -> tuple[list[Arrays], list[Located]]:
     """Per tract: the whole-tract statistics under every relabelling, and the corrected local p-values."""
-    observed = [tract.local(tract.relabellings.batch(0, 1)) for tract in tracts]
-    families = [_Family.of([each[..., 0] for each in family]) for family in zip(*observed, strict=True)]
-    rows = len(tracts[0].relabellings)
+    families, rows = _families(tracts, executor), len(tracts[0].relabellings)
     pieces = spans(0, rows, ROWS_PER_TASK)
     tasks = [partial(_evaluate, tracts, families, *piece) for piece in pieces]
     done = executor.run("Relabelling", tasks, sizes=[stop - start for start, stop in pieces], threads=True)
@@ -76,6 +78,21 @@ def relabel(tracts: Sequence[TractTests], executor: Executor) -> tuple[list[Arra
     return [joined(each) for each in zip(*wholes, strict=True)], list(map(Located, *pvalues))
 
 
+def _families(tracts: Sequence[TractTests], executor: Executor) -> list[_Family]:
+    by_tract = [[each[..., 0] for each in tract.local(tract.relabellings.batch(0, 1))] for tract in tracts]
+    observed = list(zip(*by_tract, strict=True))
+    families = [_Family.of(each) for each in observed]
+    large = [len(family.max_t.places) > _LARGE_FAMILY for family in families]
+    if not any(large) or len(tracts[0].relabellings) <= ROWS_PER_TASK:
+        return families
+    pilot = partial(_evaluate, tracts, families, 0, _PILOT_ROWS)
+    ((_, counts),) = executor.run("Ranking the nodes", [pilot], threads=True)
+    for k in np.flatnonzero(large):
+        beaten = families[k].max_t.corrected(counts[k], _PILOT_ROWS)[1:] == 1
+        families[k] = _Family.of(observed[k], int(beaten.sum()))
+    return families
+
+
 def _evaluate(
     tracts: Sequence[TractTests], families: Sequence[_Family], start: int, stop: int
 ) -> tuple[list[Arrays], list[np.ndarray]]:
@@ -84,14 +101,13 @@ def _evaluate(
     wholes: list[list[Arrays]] = [[] for _ in tracts]
     counts = [np.zeros(size, int) for size in sizes]
     rows = int(np.clip(_VALUES_AT_ONCE // sum(sizes), 16, ROWS_AT_ONCE))
-    blanks = [family.max_t.blank(min(rows, stop - start)) for family in families]
     for first, last in spans(start, stop, rows):
-        ranked = [blank[:, : last - first] for blank in blanks]
+        ranked = [family.max_t.blank(last - first) for family in families]
         for scheme, batch in zip(schemes, batches(schemes, first, last), strict=True):
             for k in (k for k, tract in enumerate(tracts) if tract.relabellings is scheme):
                 wholes[k].append(tracts[k].whole(batch))
                 for family, values, scores in zip(families, ranked, tracts[k].local(batch), strict=True):
-                    values[family.places[k]] = scores
+                    MaxT.enter(values, family.places[k], scores)
         for family, values, count in zip(families, ranked, counts, strict=True):
             # The observed row always counts, and is added once at the end.
             count += family.max_t.counts(values[:, 1:] if first == 0 else values)

@@ -232,3 +232,16 @@ def test_ms_and_its_score_show_in_the_callosum_over_all_visits(data, formula, si
     (row,) = results.results.itertuples()
     assert row.n > 2 * row.people and row.p <= 0.005
     assert np.sign(results.summary["effect"].item()) == sign and len(results.stretches)
+
+
+def test_a_large_family_only_rounds_up_corrected_p_values_near_one(monkeypatch):
+    rng, group = np.random.default_rng(0), np.repeat(["a", "b"], 10)
+    values = {f"T{k}": rng.normal(size=(20, 700, 1)) for k in range(3)}
+    values["T1"][:10, 100:140] += np.linspace(0, 4, 40)[:, None]
+    quick = scalar(values, n_resamples=1500, group=group)
+    monkeypatch.setattr("neurosru.stats.families._LARGE_FAMILY", np.inf)
+    plain = scalar(values, n_resamples=1500, group=group)
+    changed = quick.nodes["p_fwer"] != plain.nodes["p_fwer"]
+    assert changed.any() and (quick.nodes["p_fwer"][changed] == 1).all()
+    assert plain.nodes["p_fwer"][changed].min() > 0.97
+    assert len(plain.stretches) > 5 and quick.stretches.equals(plain.stretches)
