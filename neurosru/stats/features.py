@@ -19,10 +19,9 @@ from neurosru.stats.filters import (
     windowed,
 )
 
-_WIDE_PRIOR, _NARROW_PRIOR, _WEIGHTS_PRIOR = 6.0, 20.0, 5.0
+_USUAL_PRIOR, _STRONG_PRIOR, _WEIGHTS_PRIOR = 6.0, 20.0, 5.0
 """Narrow windows are many, so only a large effect can be found in them, and a small g would cap its score
 in a small cohort."""
-_NARROW = 0.03
 
 _MEASURE_ROUNDING = 1e-7
 """A measure that varies by less than this share of its size is constant: files often hold float32."""
@@ -34,11 +33,12 @@ _OFF_DIAGONAL = [0, 0, 1], [1, 2, 2]
 _COMBINATIONS = np.array([[1, 1, 1], [-1, -1, 2], [0, 0, 1], [1, 1, 0]])
 
 
-def _windows(part: str, values: np.ndarray, shares: dict[float, float]) -> Iterator[Features]:
+def _windows(
+    part: str, values: np.ndarray, shares: dict[float, float], prior: float = _USUAL_PRIOR
+) -> Iterator[Features]:
     for width, share in shares.items():
         columns = windowed(values, width)
         if columns.any():
-            prior = _NARROW_PRIOR if width <= _NARROW else _WIDE_PRIOR
             yield Features(part, share, columns[:, columns.any(axis=0)], prior)
 
 
@@ -68,10 +68,10 @@ def measure_features(values: np.ndarray, design: Design) -> list[Features]:
     rest = softened(evened(measure_residuals(values, design), design), design)
     return [
         # Real effects are mostly broad. A narrow one that can be found is strong, and needs little share.
-        *_windows("profile", by_variance(rest), {WHOLE: 0.50}),
-        *_windows("profile", by_covariance(rest), {0.03: 0.05, 0.08: 0.20}),
+        *_windows("profile", by_variance(rest), {WHOLE: 0.55}),
+        *_windows("profile", by_covariance(rest), {0.03: 0.10, 0.08: 0.15, 0.2: 0.08, WHOLE: 0.05}),
         # A strong lesion inflates the pooled covariance at its own nodes, and so hides from the above.
-        *_windows("profile", standardised(rest), {NODE: 0.02, 0.03: 0.04, 0.2: 0.15}),
+        *_windows("profile", standardised(rest), {NODE: 0.01, 0.03: 0.02}, _STRONG_PRIOR),
     ]
 
 
@@ -105,14 +105,18 @@ def tensor_features(tensors: np.ndarray, logs: np.ndarray, design: Design) -> li
 def innovation_features(innovations: np.ndarray, logs: np.ndarray, design: Design) -> list[Features]:
     """From what the pooled model did not predict, ``(scans, nodes - 1, 3, 3)``."""
     rounding = rounding_level(logs)
-    local = _prepared(innovations.diagonal(axis1=-2, axis2=-1) @ _COMBINATIONS.T, design, rounding)
+    local = by_variance(
+        _prepared(innovations.diagonal(axis1=-2, axis2=-1) @ _COMBINATIONS.T, design, rounding)
+    )
     # The model's own rotations leave off-diagonal innovations even where the tensors have none.
     oriented = residuals(logs[..., *_OFF_DIAGONAL], design, rounding).any(axis=(0, 1))
-    turns = _prepared(innovations[..., *_OFF_DIAGONAL] * oriented, design, rounding)
+    turns = by_variance(_prepared(innovations[..., *_OFF_DIAGONAL] * oriented, design, rounding))
     roughness = np.log((innovations**2).mean(axis=(1, 2, 3)) + rounding**2)[:, None, None]
     return [
-        *_windows("local", by_variance(local), {NODE: 0.02, 0.03: 0.04, 0.08: 0.02}),
-        *_windows("orientation", by_variance(turns), {0.03: 0.03, 0.08: 0.03}),
+        *_windows("local", local, {NODE: 0.02, 0.03: 0.04}, _STRONG_PRIOR),
+        *_windows("local", local, {0.08: 0.02}),
+        *_windows("orientation", turns, {0.03: 0.03}, _STRONG_PRIOR),
+        *_windows("orientation", turns, {0.08: 0.03}),
         *_windows("roughness", softened(residuals(roughness, design, rounding), design), {WHOLE: 0.03}),
     ]
 
