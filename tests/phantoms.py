@@ -178,7 +178,7 @@ def write_ants_field(path, to_subject, template):
 
 
 def write_streamlines(path, lines):
-    nib.streamlines.save(nib.streamlines.Tractogram(lines, affine_to_rasmm=np.eye(4)), path)
+    nib.streamlines.save(nib.streamlines.Tractogram(lines, affine_to_rasmm=np.eye(4)), str(path))
     return path
 
 

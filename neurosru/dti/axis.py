@@ -69,7 +69,7 @@ def choose_axes(copies: Sequence[TractShape]) -> list[TractAxis]:
     """One rule for all subjects' copies of a tract.
 
     A straight tract is cut across one direction in all, because a copy's own long axis turns when it loses an
-    end. The registration of the tissue then tilts the cuts with the head.
+    end. The cuts are turned with the head once its tensors are known.
     """
     if np.mean([each.bent for each in copies]) >= 0.5:
         chords = np.array([each.line[-1] - each.line[0] for each in copies])

@@ -1,8 +1,9 @@
 """Where a subject's brain lies and how large it is: a first guess at how its tracts match the others'."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.linalg import polar
 from scipy.ndimage import gaussian_filter1d
 
 from neurosru.dti.sampling import Sampling
@@ -17,17 +18,27 @@ _TEMPLATE_BRAIN_MM = 135
 _BINS = 8
 """To a voxel's height, so that an oblique grid's voxels are counted evenly."""
 
+_PITCHES = np.radians(np.arange(-30, 31, 10))
+"""A head that is tipped forwards or back has other axial cross-sections, so they are measured at each."""
+
 
 @dataclass(frozen=True)
 class Head:
-    """A brain's ``centre`` in a tract's world, and its ``size`` in mm.
+    """A brain's ``centre`` in a tract's world, and its ``sizes`` in mm for each pitch that it may have.
 
-    Where ``registered``, a transform gave both, so that they do not move with the field of view.
+    Where ``registered``, a transform gave both, so that they do not move with the field of view. It also
+    turned the tensors into the template's ``axes``, which are given in the tract's world.
     """
 
     centre: np.ndarray
-    size: float
+    sizes: np.ndarray
     registered: bool
+    axes: np.ndarray
+    pitch: float = 0.0
+
+    @property
+    def size(self) -> float:
+        return float(np.interp(self.pitch, _PITCHES, self.sizes))
 
 
 def outlined_head(brain: np.ndarray, grid: Grid) -> Head:
@@ -36,12 +47,15 @@ def outlined_head(brain: np.ndarray, grid: Grid) -> Head:
     The size is the root of the largest axial cross-section, which stays when slices are lost at the top or
     the neck is in view.
     """
-    voxels = np.argwhere(brain) if brain.any() else np.zeros((1, 3))
-    heights, voxel = voxels @ grid.affine[2, :3], float(np.linalg.norm(grid.affine[2, :3]))
-    counts = np.bincount(np.rint((heights - heights.min()) / voxel * _BINS).astype(int))
-    per_mm = gaussian_filter1d(counts * _BINS / voxel, _BINS, mode="constant")
-    size = float(np.sqrt(per_mm.max() * grid.zooms.prod()))
-    return Head(grid.to_world(voxels.mean(axis=0)), size, registered=False)
+    voxels = np.argwhere(brain).astype(float) if brain.any() else np.zeros((1, 3))
+    areas = []
+    for pitch in _PITCHES:
+        steps = np.array([0, np.sin(pitch), np.cos(pitch)]) @ grid.affine[:3, :3]
+        heights, voxel = voxels @ steps, float(np.linalg.norm(steps))
+        counts = np.bincount(np.rint((heights - heights.min()) / voxel * _BINS).astype(int))
+        per_mm = gaussian_filter1d(counts * _BINS / voxel, _BINS, mode="constant")
+        areas.append(per_mm.max() * grid.zooms.prod())
+    return Head(grid.to_world(voxels.mean(axis=0)), np.sqrt(areas), registered=False, axes=np.eye(3))
 
 
 def in_tract_space(head: Head, sampling: Sampling) -> Head:
@@ -50,7 +64,7 @@ def in_tract_space(head: Head, sampling: Sampling) -> Head:
     if not sampling.mass[known].any():
         return head
     shift = (sampling.centres - sampling.native_centres)[known].sum(axis=0) / sampling.mass[known].sum()
-    return Head(head.centre + shift, head.size, head.registered)
+    return replace(head, centre=head.centre + shift)
 
 
 def registered_head(
@@ -76,5 +90,7 @@ def registered_head(
     linear = jacobians[reached].mean(axis=0)
     middle = template.to_world(np.array(template.shape) / 2) if template else np.zeros(3)
     centre = points[reached].mean(axis=0) + linear @ (middle - sources[reached].mean(axis=0))
-    size = _TEMPLATE_BRAIN_MM * float(np.cbrt(abs(np.linalg.det(linear))))
-    return Head(centre, size, registered=True), np.nan_to_num(jacobians)
+    scale = float(np.cbrt(np.linalg.det(linear)))
+    sizes = np.full(len(_PITCHES), _TEMPLATE_BRAIN_MM * abs(scale))
+    head = Head(centre, sizes, registered=True, axes=polar(linear / scale)[0])
+    return head, np.nan_to_num(jacobians)

@@ -44,6 +44,9 @@ KNOT_SPACING = 4.0
 _STIFFNESS = 0.015
 """Of the centreline. Enough to carry it straight across a gap and past an end, too little to cut a bend."""
 
+_END_ZONE = 3.0
+"""In kernel widths. A section that cuts a map's end aslant holds one corner of it, and not its middle."""
+
 _FLUID_RATIO, _FLUID_STEEPNESS = 2.0, 8
 """A voxel twice as diffusive as the tract weighs half; CSF, at four times, under a hundredth."""
 
@@ -114,16 +117,52 @@ def spline_basis(positions: np.ndarray, start: float, end: float, spacing: float
     return BSpline(knots, np.eye(intervals + 3), 3)(positions.clip(start, end))
 
 
+@dataclass(frozen=True)
+class Course:
+    """The middle of a map, as a spline over positions along its axis from ``start`` to ``end``."""
+
+    start: float
+    end: float
+    spacing: float
+    controls: np.ndarray
+
+    @classmethod
+    def through(cls, sections: Sampling | Sections, kernel: Kernel) -> "Course":
+        """A smoothing spline through the sections' centres of mass, in which thin sections count less."""
+        edges, present = sections.edges, sections.mass > 0
+        start, end = edges[0] - _MARGIN * kernel.width, edges[-1] + _MARGIN * kernel.width
+        mass, spacing = sections.mass[present], KNOT_SPACING * kernel.width
+        middles = ((edges[:-1] + edges[1:]) / 2)[present]
+        basis = spline_basis(middles, start, end, spacing)
+        trust = np.sqrt(np.minimum(mass / np.median(mass), 1) * np.diff(edges)[0] / spacing)[:, None]
+        from_ends = np.minimum(middles - edges[0], edges[-1] - middles)[:, None] / kernel.width
+        trust *= np.minimum(from_ends / _END_ZONE, 1) ** 2
+        bending = np.sqrt(_STIFFNESS) * np.diff(np.eye(basis.shape[1]), 2, axis=0)
+        centres = sections.centres[present] / mass[:, None]
+        targets = np.vstack([trust * (centres - centres[0]), np.zeros((len(bending), 3))])
+        controls = centres[0] + np.linalg.lstsq(np.vstack([trust * basis, bending]), targets)[0]
+        return cls(start, end, spacing, controls)
+
+    def __call__(self, along: np.ndarray) -> np.ndarray:
+        return spline_basis(along, self.start, self.end, self.spacing) @ self.controls
+
+    def locate(self, points: np.ndarray, axis: TractAxis, sideways: np.ndarray) -> np.ndarray:
+        """``(n, 3)`` world points as a `Tube`'s coordinates."""
+        along, normals = axis.locate(points)
+        offsets = points - self(along)
+        first = np.cross(np.cross(normals, sideways), normals)
+        first /= np.linalg.norm(first, axis=1, keepdims=True).clip(1e-9)
+        return np.column_stack(
+            [along, np.vecdot(offsets, first), np.vecdot(offsets, np.cross(normals, first))]
+        )
+
+
 def lay_tube(
     sampling: Sampling, axis: TractAxis, kernel: Kernel, grid: Grid, move: PointMap | None
 ) -> TubeVoxels:
     """The voxels of ``grid`` around the centreline of a sampled map, which ``move`` carries to the scan."""
-    radius, spacing = RADIUS * kernel.width, KNOT_SPACING * kernel.width
-    margin = _MARGIN * kernel.width
-    start, end = sampling.edges[0] - margin, sampling.edges[-1] + margin
-    controls = _control_points(sampling, start, end, spacing)
-    steps = np.arange(start, end, kernel.width / 2)
-    line = spline_basis(steps, start, end, spacing) @ controls
+    radius, course = RADIUS * kernel.width, Course.through(sampling, kernel)
+    line = course(np.arange(course.start, course.end, kernel.width / 2))
     jacobians = None
     if move:
         voxels, points = _carried_around(line, radius, grid, move)
@@ -131,17 +170,12 @@ def lay_tube(
     else:
         voxels = _around(line, radius, grid)
         points = grid.to_world(voxels)
-    along, normals = axis.locate(points)
-    offsets = points - spline_basis(along, start, end, spacing) @ controls
-    first = np.cross(np.cross(normals, kernel.sideways), normals)
-    first /= np.linalg.norm(first, axis=1, keepdims=True).clip(1e-9)
-    across = np.stack([np.vecdot(offsets, first), np.vecdot(offsets, np.cross(normals, first))], axis=1)
-    distances = np.linalg.norm(across, axis=1)
-    kept = (distances < radius) & (along > start) & (along < end)
-    coordinates = np.column_stack([along, across])[kept]
+    coordinates = course.locate(points, axis, kernel.sideways)
+    along, distances = coordinates[:, 0], np.linalg.norm(coordinates[:, 1:], axis=1)
+    kept = (distances < radius) & (along > course.start) & (along < course.end)
     return TubeVoxels(
         voxels[kept],
-        coordinates,
+        coordinates[kept],
         points[kept],
         distances[kept] < radius / 2,
         None if jacobians is None else jacobians[kept],
@@ -182,19 +216,6 @@ def kernel_sections(tube: Tube, coordinates: np.ndarray, width: float, sections:
         mass=mass,
         centres=kernel @ tube.points,
     )
-
-
-def _control_points(sampling: Sampling, start: float, end: float, spacing: float) -> np.ndarray:
-    """Of a smoothing spline through the sections' centres of mass, in which thin sections count less."""
-    present = sampling.mass > 0
-    middles = ((sampling.edges[:-1] + sampling.edges[1:]) / 2)[present]
-    mass = sampling.mass[present]
-    basis = spline_basis(middles, start, end, spacing)
-    trust = np.sqrt(np.minimum(mass / np.median(mass), 1) * np.diff(sampling.edges)[0] / spacing)[:, None]
-    bending = np.sqrt(_STIFFNESS) * np.diff(np.eye(basis.shape[1]), 2, axis=0)
-    centres = sampling.centres[present] / mass[:, None]
-    targets = np.vstack([trust * (centres - centres[0]), np.zeros((len(bending), 3))])
-    return centres[0] + np.linalg.lstsq(np.vstack([trust * basis, bending]), targets)[0]
 
 
 def _around(line: np.ndarray, radius: float, grid: Grid) -> np.ndarray:

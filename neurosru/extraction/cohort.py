@@ -100,7 +100,7 @@ def extract_cohort(cohort: Cohort, executor: Executor) -> Profiles:
         scans=table.reindex(columns=["subject", "session"], fill_value=""),
         background=background,
         provenance=provenance,
-        node_labels=label_scans(cohort, stages.surveys, kept, executor) if cohort.inputs.node_labels else {},
+        node_labels=label_scans(cohort, kept, executor) if cohort.inputs.node_labels else {},
     )
 
 

@@ -63,7 +63,8 @@ def _weights(surveys: dict[str, TractSurvey]) -> Iterator[str]:
     widths = [f"{each.kernel.width:.2g} mm for {name}" for name, each in surveys.items() if each.kernel]
     if widths:
         yield (
-            "Each subject's own tract gave a centreline. The axial and radial diffusivity around it were "
+            "Each subject's own tract gave a centreline, whose cross-sections were turned with the head. "
+            "The axial and radial diffusivity around it were "
             "registered to the cohort's mean, with an offset and a scale along the tract and a smooth shift "
             "across it, and the nodes cover the span that the subjects' tracts then shared. Voxels were "
             f"weighted by one Gaussian kernel about the registered line (SD {series(widths)}), and fluid was "

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field, replace
 import numpy as np
 import pandas as pd
 
-from neurosru.dti.measurement import TractMeasurement
+from neurosru.dti.measurement import ScanTract, TractMeasurement
 from neurosru.extraction.measuring import Measurements
 from neurosru.extraction.metrics import metric_names
 from neurosru.extraction.placement import Placement, place_nodes
@@ -29,14 +29,17 @@ class TractNodes:
     ----------
     qc : DataFrame
         A row for every scan of the cohort.
+    scans : dict
+        The scan's tract, with the axis along which it was cut.
     bounds : dict
-        The ``(nodes + 1,)`` positions along the scan's tract at which its nodes start and end.
+        The ``(nodes + 1,)`` positions along that axis at which its nodes start and end.
     centres : dict
         The nodes' ``(nodes, 3)`` centres, in the world of the scan's tract.
     """
 
     tract: Tract
     qc: pd.DataFrame
+    scans: dict[str, ScanTract] = field(default_factory=dict)
     bounds: dict[str, np.ndarray] = field(default_factory=dict)
     centres: dict[str, np.ndarray] = field(default_factory=dict)
 
@@ -86,6 +89,7 @@ def cut_nodes(tract: str, cohort: Cohort, survey: TractSurvey, measurements: Mea
     return TractNodes(
         replace(kept, tensors=tensors, values=named_measures(tensors) | kept.values),
         _table(rows, acquisition),
+        scans={name: replace(survey.scans[name], axis=placements[name].axis) for name in cuts},
         bounds={name: each.bounds[kept.nodes[0] : kept.nodes[-1] + 2] for name, each in cuts.items()},
         centres={name: each.centres()[kept.nodes] for name, each in cuts.items()},
     )

@@ -25,10 +25,10 @@ def draw_anatomy(
     anatomy = {}
     for tract, each in nodes.items():
         name = shown if shown in each.bounds else each.tract.subjects[0]
-        survey, files = surveys[tract], cohort.scans[name]
-        canvas = _own_grid(tract, files) if survey.shared else None
+        files = cohort.scans[name]
+        canvas = _own_grid(tract, files) if surveys[tract].shared else None
         anatomy[tract] = tract_anatomy(
-            survey.scans[name], files.scan, each.centres[name], each.bounds[name], canvas
+            each.scans[name], files.scan, each.centres[name], each.bounds[name], canvas
         )
     files = cohort.scans[shown]
     in_template = next(files.tracts[tract].in_template for tract in nodes if shown in nodes[tract].bounds)
@@ -43,7 +43,7 @@ def draw_anatomy(
 
 
 def label_scans(
-    cohort: Cohort, surveys: dict[str, TractSurvey], nodes: dict[str, TractNodes], executor: Executor
+    cohort: Cohort, nodes: dict[str, TractNodes], executor: Executor
 ) -> dict[str, dict[str, NodeLabels]]:
     """By tract, then scan."""
     included = {name: [tract for tract in nodes if name in nodes[tract].bounds] for name in cohort.scans}
@@ -51,7 +51,7 @@ def label_scans(
         partial(
             label_nodes,
             cohort.scans[name].scan,
-            [surveys[tract].scans[name] for tract in tracts],
+            [nodes[tract].scans[name] for tract in tracts],
             [nodes[tract].bounds[name] for tract in tracts],
         )
         for name, tracts in included.items()

@@ -49,7 +49,7 @@ def align(tensors: ArrayLike) -> np.ndarray:
     tensors = as_spd(tensors, "tensors")
     if tensors.ndim != 4 or tensors.shape[-1] != 3 or not tensors.size:
         raise InputError(f"tensors must have shape (subjects, nodes, 3, 3), got {tensors.shape}.")
-    return blockwise(_turned, _poses(tensors), tensors)
+    return blockwise(_turned, poses(tensors), tensors)
 
 
 def _flat_turns(turns: np.ndarray) -> np.ndarray:
@@ -67,8 +67,8 @@ def _curvature(logs: np.ndarray) -> np.ndarray:
     return ((logs @ logs.mT).reshape(*lead, 81) @ _CURVATURES).reshape(*lead, 3, 3)
 
 
-def _poses(tensors: np.ndarray) -> np.ndarray:
-    """The ``(subjects, 3, 3)`` rotations that align the tensors."""
+def poses(tensors: np.ndarray) -> np.ndarray:
+    """The ``(subjects, 3, 3)`` rotations that align SPD ``(subjects, nodes, 3, 3)``, not checked."""
     n, nodes = tensors.shape[:2]
     logs = blockwise(lambda block: logm(block).reshape(-1, nodes, 9).mT.copy(), tensors)
     own_curvature, stacked = _curvature(logs), logs.reshape(n * 9, nodes)

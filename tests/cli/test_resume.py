@@ -17,6 +17,8 @@ import pytest
 def started(*arguments):
     """A Python module in a process group of its own, none of which outlives the block."""
     command = [sys.executable, "-m", *map(str, arguments)]
+    # A suite that runs in a shell's background ignores Ctrl-C, and its children would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     with subprocess.Popen(command, start_new_session=True, stderr=subprocess.PIPE, text=True) as process:
         try:
             yield process

@@ -55,4 +55,7 @@ def test_storage_order_and_head_pose_are_not_a_finding(tmp_path):
     results = pd.read_csv(tmp_path / "out/results.tsv", sep="\t")
     assert results.n.tolist() == [24] * 3
     assert results.p.min() > 0.05
+    # Cutting across the scanner's axes made the patients' FA 0.3% lower.
+    fa = tract.values["fa"].mean(axis=1)
+    assert abs(fa[patients].mean() / fa[~patients].mean() - 1) < 0.002
     assert (tmp_path / "out/report.html").is_file()

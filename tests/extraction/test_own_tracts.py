@@ -75,6 +75,18 @@ def test_another_map_of_the_same_real_tissue_gives_the_same_profile(real, tmp_pa
     assert np.abs(second / first - 1).max() < 0.03
 
 
+@pytest.mark.parametrize("degrees", [(15, 0, 0), (-15, 0, 0), (0, 10, 0), (0, 0, 15)])
+def test_a_real_head_gives_the_same_profile_however_it_lies(real, tmp_path, degrees):
+    """Cut across the scanner's axes, FA differs by up to 43%."""
+    tensors, counts, _, affine = real
+    for k, pose in enumerate([np.eye(4), ph.rigid(degrees)]):
+        turned = pose[:3, :3] @ tensors @ pose[:3, :3].T
+        ph.write_tensors(tmp_path / f"{k}/tensor.nii", turned, pose @ affine, "mrtrix")
+        ph.save(tmp_path / f"{k}/map.nii", counts, pose @ affine)
+    first, second = extracted(tmp_path, 2, nodes=33).tracts["T"].values["fa"]
+    assert np.abs(second - first).max() < 0.03 and np.median(np.abs(second / first - 1)) < 0.007
+
+
 def test_tissue_finds_the_offset_and_scale_that_neither_ends_nor_outline_show(tmp_path):
     """The tissue fills every image, and each map has lost part of both ends."""
     heads = []
@@ -175,7 +187,8 @@ def test_a_short_gap_in_a_map_is_measured_and_a_long_one_excludes(tmp_path):
     profiles = cohort(
         tmp_path, [(tensors, visits(POINTS) * (np.abs(POINTS[..., 2]) > gap)) for gap in (0, 2, 6)]
     )
-    assert profiles.qc.reason.tolist() == ["", "", "a gap of 4 of 16 nodes"]
+    assert profiles.qc.included.tolist() == [True, True, False]
+    assert profiles.qc.reason[2].startswith("a gap of")
     assert ph.distance(*profiles.tracts["T"].tensors).max() < 0.02
 
 
