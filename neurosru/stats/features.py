@@ -67,11 +67,12 @@ def measure_features(values: np.ndarray, design: Design) -> list[Features]:
     """From ``(scans, nodes, measures)`` values, after `log_diffusivities`."""
     rest = softened(evened(measure_residuals(values, design), design), design)
     return [
-        # Real effects are mostly broad. A narrow one that can be found is strong, and needs little share.
-        *_windows("profile", by_variance(rest), {WHOLE: 0.55}),
+        # Real effects are mostly broad.
+        *_windows("profile", by_variance(rest), {WHOLE: 0.60}),
         *_windows("profile", by_covariance(rest), {0.03: 0.10, 0.08: 0.15, 0.2: 0.08, WHOLE: 0.05}),
-        # A strong lesion inflates the pooled covariance at its own nodes, and so hides from the above.
-        *_windows("profile", standardised(rest), {NODE: 0.01, 0.03: 0.02}, _STRONG_PRIOR),
+        # A strong lesion inflates the pooled covariance at its own nodes, and so hides from the above. In a
+        # small cohort, only such a one can be found.
+        *_windows("profile", standardised(rest), {NODE: 0.01, 0.03: 0.08}, _STRONG_PRIOR),
     ]
 
 
