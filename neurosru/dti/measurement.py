@@ -52,6 +52,8 @@ class TractMeasurement:
         FA, and the tract's weight over it.
     tube : Tube, optional
         The voxels around a subject's own tract.
+    moments : (voxels, 4) ndarray, optional
+        Of such a tract's map, as in `Sampling`, so that it can be cut along another axis.
     """
 
     sections: Sections
@@ -61,6 +63,7 @@ class TractMeasurement:
     voxels_dropped: int
     snapshot: np.ndarray
     tube: Tube | None
+    moments: np.ndarray | None
 
     @property
     def outside(self) -> float:
@@ -207,4 +210,5 @@ def _measure_tract(
         voxels_dropped=int((~tissue.usable).sum()),
         snapshot=placed.sheet.picture(voxels.tensors[readings.rows(placed.sheet.voxels)]),
         tube=tube,
+        moments=sampling.moments.astype(np.float32) if tube else None,
     )

@@ -12,7 +12,7 @@ from scipy.spatial.transform import Rotation
 from neurosru.dti.axis import TractAxis
 from neurosru.dti.measurement import TractMeasurement
 from neurosru.dti.sections import Sections
-from neurosru.dti.tube import Course, Kernel
+from neurosru.dti.tube import Course, Kernel, section_shares
 from neurosru.geometry.alignment import poses
 from neurosru.geometry.spd import expm
 
@@ -39,15 +39,24 @@ def turned(
 ) -> tuple[TractMeasurement, TractAxis]:
     """The same voxels and sums, along an axis that is turned with the head."""
     sections, tube = measured.sections, measured.tube
-    assert tube is not None
+    assert tube is not None and measured.moments is not None
+    course = Course.through(sections, kernel)
     if axis.line is None:
-        middles, direction = Course.through(sections, kernel)(sections.edges), turn @ axis.direction
+        middles, direction = course(sections.edges), turn @ axis.direction
         sections = _moved(sections, sections.edges + middles @ (direction - axis.direction))
         axis = TractAxis(direction)
-    coordinates = Course.through(sections, kernel).locate(tube.points, axis, turn @ kernel.sideways)
+        course = Course.through(_recentred(sections, measured.moments, axis), kernel)
+    coordinates = course.locate(tube.points, axis, turn @ kernel.sideways)
     tube = replace(tube, coordinates=coordinates.astype(np.float32))
     head = replace(measured.head, pitch=float(np.arctan2(turn[1, 2], turn[2, 2])))
     return replace(measured, sections=sections, tube=tube, head=head), axis
+
+
+def _recentred(sections: Sections, moments: np.ndarray, axis: TractAxis) -> Sections:
+    """With the map's centres found anew. A section that cut its end aslant held only one corner of it."""
+    moments = moments[moments[:, 0] > 0]
+    sums = section_shares(moments[:, 1:] @ axis.direction / moments[:, 0], sections) @ moments
+    return replace(sections, mass=sums[:, 0], centres=sums[:, 1:]) if sums[:, 0].any() else sections
 
 
 def _moved(sections: Sections, edges: np.ndarray) -> Sections:

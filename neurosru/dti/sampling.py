@@ -37,6 +37,8 @@ class Sampling:
         Sums of weight times position, in the tract's world and in the subject's.
     voxels : (voxels, 3) ndarray of int
     weights : (sections, voxels) sparse array
+    moments : (voxels, 4) ndarray
+        The tract's weight in each voxel, then its sums of weight times position in the tract's world.
     jacobians : (voxels, 3, 3) ndarray, optional
         Of the map from template to subject.
     """
@@ -48,6 +50,7 @@ class Sampling:
     native_centres: np.ndarray
     voxels: np.ndarray
     weights: csr_array
+    moments: np.ndarray
     jacobians: np.ndarray | None
 
 
@@ -93,6 +96,7 @@ def sample(cloud: Cloud, axis: TractAxis, grid: Grid, move: PointMap | None) -> 
         native_centres=in_sections @ points,
         voxels=np.stack(np.unravel_index(touched, grid.shape), axis=1),
         weights=in_sections @ in_voxels,
+        moments=(in_voxels.T * cloud.weights) @ np.column_stack([np.ones(len(points)), cloud.points]),
         jacobians=(in_voxels.T @ jacobians.reshape(-1, 9) / in_voxels.sum(axis=0)[:, None]).reshape(-1, 3, 3)
         if move
         else None,

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.interpolate import BSpline
 from scipy.ndimage import binary_opening
-from scipy.sparse import csr_array
+from scipy.sparse import coo_array, csr_array
 from scipy.spatial import KDTree
 
 from neurosru.dti.axis import TractAxis, TractShape
@@ -43,9 +43,6 @@ KNOT_SPACING = 4.0
 
 _STIFFNESS = 0.015
 """Of the centreline. Enough to carry it straight across a gap and past an end, too little to cut a bend."""
-
-_END_ZONE = 3.0
-"""In kernel widths. A section that cuts a map's end aslant holds one corner of it, and not its middle."""
 
 _FLUID_RATIO, _FLUID_STEEPNESS = 2.0, 8
 """A voxel twice as diffusive as the tract weighs half; CSF, at four times, under a hundredth."""
@@ -132,11 +129,8 @@ class Course:
         edges, present = sections.edges, sections.mass > 0
         start, end = edges[0] - _MARGIN * kernel.width, edges[-1] + _MARGIN * kernel.width
         mass, spacing = sections.mass[present], KNOT_SPACING * kernel.width
-        middles = ((edges[:-1] + edges[1:]) / 2)[present]
-        basis = spline_basis(middles, start, end, spacing)
+        basis = spline_basis(((edges[:-1] + edges[1:]) / 2)[present], start, end, spacing)
         trust = np.sqrt(np.minimum(mass / np.median(mass), 1) * np.diff(edges)[0] / spacing)[:, None]
-        from_ends = np.minimum(middles - edges[0], edges[-1] - middles)[:, None] / kernel.width
-        trust *= np.minimum(from_ends / _END_ZONE, 1) ** 2
         bending = np.sqrt(_STIFFNESS) * np.diff(np.eye(basis.shape[1]), 2, axis=0)
         centres = sections.centres[present] / mass[:, None]
         targets = np.vstack([trust * (centres - centres[0]), np.zeros((len(bending), 3))])
@@ -196,22 +190,26 @@ def fill_tube(laid: TubeVoxels, tissue: Tissue) -> Tube:
     )
 
 
+def section_shares(along: np.ndarray, sections: Sections) -> coo_array:
+    """``(sections, voxels)``: how much of each voxel, at these positions, lies in each section."""
+    edges, step = sections.edges, sections.edges[1] - sections.edges[0]
+    centres = (along[:, None] - edges[0]) / step - 0.5
+    return overlaps(centres, np.array([[sections.thickness / step]]), (len(edges) - 1,)).T
+
+
 def kernel_sections(tube: Tube, coordinates: np.ndarray, width: float, sections: Sections) -> Sections:
     """The map's ``sections``, weighted by the kernel. It is centred by the voxels' new ``coordinates``."""
-    edges, step = sections.edges, sections.edges[1] - sections.edges[0]
-    along = (coordinates[:, :1] - edges[0]) / step - 0.5
-    shares = overlaps(along, np.array([[sections.thickness / step]]), (len(edges) - 1,))
     gaussian = np.exp(-0.5 * (coordinates[:, 1:] ** 2).sum(axis=1) / width**2)
     # The centreline bridges a short gap in the map. In a long one, nothing says where the tract runs.
     lost = binary_opening(sections.mass == 0, np.ones(int(MAX_GAP_SHARE * len(sections.mass)) + 1))
-    kernel = csr_array(shares.T * gaussian * ~lost[:, None])
+    kernel = csr_array(section_shares(coordinates[:, 0], sections) * gaussian * ~lost[:, None])
     mass, in_tissue = kernel.sum(axis=1), kernel @ tube.tissue_share
     # Fluid gives way to the tissue in its cross-section. A section that is all fluid is still measured.
     weights = csr_array(kernel * tube.tissue_share * (mass / np.where(mass > 0, in_tissue, 1))[:, None])
     return sum_sections(
         weights,
         tube.tissue,
-        edges=edges,
+        edges=sections.edges,
         thickness=sections.thickness,
         mass=mass,
         centres=kernel @ tube.points,
