@@ -52,17 +52,17 @@ class _Separate:
     freedom: float
 
     @classmethod
-    def of(cls, features: Sequence[Features], design: Design, dtype: type) -> "_Separate":
+    def of(cls, features: Sequence[Features], design: Design, nodes: int, dtype: type) -> "_Separate":
         counts = [each.columns.shape[1] for each in features]
         columns: np.ndarray = np.hstack([each.columns for each in features], dtype=dtype)
         priors = np.repeat([each.prior for each in features], counts)
         shares = np.repeat([each.share for each in features], counts) / np.repeat(counts, counts)
-        scorer = studentised if needs_studentising(design) else Correlation.of
+        by_t = needs_studentising(design, nodes)
         return cls(
-            scorer(columns, design, dtype),
+            (studentised if by_t else Correlation.of)(columns, design, dtype),
             (shares / np.sqrt(1 + priors) / len(design.axes)).astype(dtype),
             (priors / (1 + priors)).astype(dtype)[:, None],
-            float(design.cluster_freedom.min() + 1 if needs_studentising(design) else design.freedom),
+            float(design.cluster_freedom.min() + 1 if by_t else design.freedom),
         )
 
     def __call__(self, batch: np.ndarray) -> np.ndarray:
@@ -118,14 +118,14 @@ class CombinedTest:
     members: list[tuple[str, _Separate | _Joint]]
 
     @classmethod
-    def of(cls, features: Sequence[Features], design: Design, dtype: type) -> "CombinedTest":
+    def of(cls, features: Sequence[Features], design: Design, nodes: int, dtype: type) -> "CombinedTest":
         members: list[tuple[str, _Separate | _Joint]] = []
         for part in PARTS:
             own = [each for each in features if each.part == part]
             if joint := [each for each in own if each.joint]:
                 members.append((part, _Joint.of(joint, design)))
             if single := [each for each in own if not each.joint]:
-                members.append((part, _Separate.of(single, design, dtype)))
+                members.append((part, _Separate.of(single, design, nodes, dtype)))
         return cls(members)
 
     def __call__(self, batch: np.ndarray) -> dict[str, np.ndarray]:

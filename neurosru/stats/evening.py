@@ -14,19 +14,17 @@ from neurosru.stats.scores import divided
 _FULL_AT_IMBALANCE = 0.25
 """Groups of 10 and 20 are past this, and need all of it."""
 
-_LEAST_BY_SCANS = {16: 1.0, 20: 0.7, 60: 0.7, 300: 0.0}
+_LEAST_BY_SCANS = {16: 1.0, 20: 0.7, 44: 0.7, 80: 1.0}
 """Equal groups need some too. A more variable half leaves t fewer degrees of freedom than its relabellings
-have, which shows in the largest of many scores."""
+have, which shows in the largest of many scores. Partial evening keeps more power, and leaves skewed values a
+bias that shows as the cohort grows."""
 
 _NODES_FOR_A_SIZE = 8
 """With fewer, a scan's size cannot be told from its values."""
 
-_ENOUGH_TO_STUDENTISE = 60
-"""With this many clusters' worth of weight, t allows for any unequal spread by itself. Evening would then
-only make the test one of medians, which a large cohort can tell from means."""
-
-_SLIGHT = 0.2
-"""A need up to this is met by evening in a cohort of any size, which is quicker than t."""
+_LARGE, _LARGE_WITHOUT_SIZES = 200, 60
+"""With this many clusters' worth of weight, t allows for any unequal spread by itself. Evening, or drawing in
+tails, would then only make the test one of medians, which a large cohort can tell from means."""
 
 _ROUNDS = 4
 """Sizes and the weighted fit depend on each other, and hardly move after this many turns."""
@@ -40,34 +38,41 @@ def _effective_clusters(design: Design) -> float:
     return float(design.cluster_freedom.min() + 1)
 
 
-def _need(design: Design) -> float:
-    """What the design's imbalance asks for, in tenths."""
-    imbalance = 1 - _effective_clusters(design) / design.exchange.n_clusters
-    return round(float(np.clip(imbalance / _FULL_AT_IMBALANCE, 0, 1)), 1)
+def _has_sizes(design: Design, nodes: int) -> bool:
+    return design.exchange.independent and nodes >= _NODES_FOR_A_SIZE
 
 
-def _too_large_to_even(design: Design) -> bool:
-    return _effective_clusters(design) >= _ENOUGH_TO_STUDENTISE and _need(design) > _SLIGHT
+def is_large(design: Design, nodes: int) -> bool:
+    """Whether the residuals of a tract of so many nodes are tested as they are."""
+    return round(_effective_clusters(design)) >= (
+        _LARGE if _has_sizes(design, nodes) else _LARGE_WITHOUT_SIZES
+    )
 
 
-def needs_studentising(design: Design) -> bool:
+def needs_studentising(design: Design, nodes: int) -> bool:
     """Whether the test of means scores t, and not the correlation."""
-    return not design.exchangeable or _too_large_to_even(design)
+    return not design.exchangeable or is_large(design, nodes)
 
 
 def evening_strength(design: Design, nodes: int) -> float:
-    """The power of its size that each scan is divided by, from 0 to 1."""
-    if _too_large_to_even(design):
+    """The power of its size that each scan is divided by, in tenths from 0 to 1."""
+    if is_large(design, nodes):
         return 0.0
-    if not design.exchange.independent or nodes < _NODES_FOR_A_SIZE:
-        return _need(design)
+    imbalance = 1 - _effective_clusters(design) / design.exchange.n_clusters
+    need = float(np.clip(imbalance / _FULL_AT_IMBALANCE, 0, 1))
+    if not _has_sizes(design, nodes):
+        return round(need, 1)
     least = np.interp(design.n, list(_LEAST_BY_SCANS), list(_LEAST_BY_SCANS.values()))
-    return max(_need(design), round(float(least), 1))
+    # The imbalance grows with the square of the gap in the groups' sizes, and the harm with the gap itself.
+    return round(float(least + (1 - least) * np.sqrt(need)), 1)
 
 
-def evened(residuals: np.ndarray, design: Design) -> np.ndarray:
-    """``(scans, nodes, channels)`` residuals, each scan's channel divided by its size as far as needed."""
-    if not (strength := evening_strength(design, residuals.shape[1])) or not residuals.any():
+def evened(residuals: np.ndarray, design: Design, nodes: int) -> np.ndarray:
+    """``(scans, places, channels)`` residuals, each scan's channel divided by its size as far as needed.
+
+    ``nodes`` are the tract's, which the model's features have fewer of.
+    """
+    if not (strength := evening_strength(design, nodes)) or not residuals.any():
         return residuals
     exchange, spread = design.exchange, robust_spread(residuals)[1]
     precision = divided(np.ones_like(spread), spread).T[..., None] ** 2

@@ -7,7 +7,7 @@ import numpy as np
 from neurosru.design.matrices import Design
 from neurosru.geometry.spd import logm
 from neurosru.stats.combined import Features
-from neurosru.stats.evening import evened
+from neurosru.stats.evening import evened, is_large
 from neurosru.stats.filters import (
     NODE,
     WHOLE,
@@ -42,8 +42,12 @@ def _windows(
             yield Features(part, share, columns[:, columns.any(axis=0)], prior)
 
 
-def _prepared(values: np.ndarray, design: Design, rounding: float) -> np.ndarray:
-    return softened(evened(residuals(values, design, rounding), design), design)
+def _tamed(rest: np.ndarray, design: Design, nodes: int) -> np.ndarray:
+    return rest if is_large(design, nodes) else softened(evened(rest, design, nodes), design)
+
+
+def _prepared(values: np.ndarray, design: Design, rounding: float, nodes: int) -> np.ndarray:
+    return _tamed(residuals(values, design, rounding), design, nodes)
 
 
 def measure_residuals(values: np.ndarray, design: Design) -> np.ndarray:
@@ -65,7 +69,7 @@ def log_diffusivities(values: np.ndarray, diffusivities: Sequence[bool]) -> np.n
 
 def measure_features(values: np.ndarray, design: Design) -> list[Features]:
     """From ``(scans, nodes, measures)`` values, after `log_diffusivities`."""
-    rest = softened(evened(measure_residuals(values, design), design), design)
+    rest = _tamed(measure_residuals(values, design), design, values.shape[1])
     return [
         # Real effects are mostly broad.
         *_windows("profile", by_variance(rest), {WHOLE: 0.60}),
@@ -94,9 +98,9 @@ def _planarity(tensors: np.ndarray, logs: np.ndarray) -> np.ndarray:
 
 def tensor_features(tensors: np.ndarray, logs: np.ndarray, design: Design) -> list[Features]:
     """What the measures do not show, from aligned tensors and their centred logs."""
-    rounding = rounding_level(logs)
-    planarity = _prepared(_planarity(tensors, logs), design, rounding)
-    turns = _prepared(logs[..., *_OFF_DIAGONAL], design, rounding)
+    rounding, nodes = rounding_level(logs), logs.shape[1]
+    planarity = _prepared(_planarity(tensors, logs), design, rounding, nodes)
+    turns = _prepared(logs[..., *_OFF_DIAGONAL], design, rounding, nodes)
     return [
         *_windows("profile", by_covariance(planarity), {0.08: 0.02, 0.2: 0.01, WHOLE: 0.01}),
         *_windows("orientation", by_covariance(turns), {0.08: 0.03, 0.2: 0.03}),
@@ -105,13 +109,13 @@ def tensor_features(tensors: np.ndarray, logs: np.ndarray, design: Design) -> li
 
 def innovation_features(innovations: np.ndarray, logs: np.ndarray, design: Design) -> list[Features]:
     """From what the pooled model did not predict, ``(scans, nodes - 1, 3, 3)``."""
-    rounding = rounding_level(logs)
+    rounding, nodes = rounding_level(logs), logs.shape[1]
     local = by_variance(
-        _prepared(innovations.diagonal(axis1=-2, axis2=-1) @ _COMBINATIONS.T, design, rounding)
+        _prepared(innovations.diagonal(axis1=-2, axis2=-1) @ _COMBINATIONS.T, design, rounding, nodes)
     )
     # The model's own rotations leave off-diagonal innovations even where the tensors have none.
     oriented = residuals(logs[..., *_OFF_DIAGONAL], design, rounding).any(axis=(0, 1))
-    turns = by_variance(_prepared(innovations[..., *_OFF_DIAGONAL] * oriented, design, rounding))
+    turns = by_variance(_prepared(innovations[..., *_OFF_DIAGONAL] * oriented, design, rounding, nodes))
     roughness = np.log((innovations**2).mean(axis=(1, 2, 3)) + rounding**2)[:, None, None]
     return [
         *_windows("local", local, {NODE: 0.02, 0.03: 0.04}, _STRONG_PRIOR),

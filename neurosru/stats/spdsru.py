@@ -112,7 +112,8 @@ def spdsru_test(
         log_diffusivities(scalar_measures(tensors), [name != "fa" for name in MEASURES]), design
     )
     features += model_features(model, aligned, design)
-    parts = permute(CombinedTest.of(features, design, relabellings.dtype), relabellings, executor)
+    combined = CombinedTest.of(features, design, tensors.shape[1], relabellings.dtype)
+    parts = permute(combined, relabellings, executor)
     if refit == "full" and "weights" in parts:
         retraining = Retraining(model.problem, model.weights)
         parts["weights"] = retrained(parts["weights"], retraining, relabellings, executor, "Retraining")

@@ -51,11 +51,11 @@ class StretchTests:
     @classmethod
     def of(cls, values: np.ndarray, design: Design, dtype: type) -> "StretchTests":
         """From ``(scans, nodes, measures)`` values as measured."""
-        rest: np.ndarray = evened(measure_residuals(values, design), design).astype(dtype)
-        bounds, columns = stretch_bounds(values.shape[1]), []
+        nodes, measures = values.shape[1:]
+        rest: np.ndarray = evened(measure_residuals(values, design), design, nodes).astype(dtype)
+        bounds, columns = stretch_bounds(nodes), []
         for measure in np.moveaxis(rest, -1, 0):
             columns += [stretch_means(standardised(measure), bounds), measure.mean(axis=1, keepdims=True)]
-        nodes, measures = values.shape[1:]
         weights = np.minimum(np.diff(bounds[nodes:]), max(_LONG_SHARE * nodes, 1)) ** _LENGTH_POWER
         return cls(studentised(np.hstack(columns), design, dtype), nodes, measures, weights.astype(dtype))
 

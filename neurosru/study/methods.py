@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from neurosru.stats.combined import MEAN_PARTS, PARTS
-from neurosru.stats.evening import evening_strength, needs_studentising
+from neurosru.stats.evening import evening_strength, is_large, needs_studentising
 from neurosru.stats.inputs import Refit
 from neurosru.study.outcomes import Outcome
 from neurosru.study.question import Plan
@@ -86,11 +86,14 @@ def _means(plan: Plan, outcomes: Sequence[Outcome], measures: str) -> list[str]:
         features.append("the model's prediction errors")
     if "orientation" in parts:
         features.append("the tensors' orientation")
-    score = "t" if needs_studentising(plan.design) else "correlation"
+    shapes = [(each.design, len(each.tract.nodes)) for each in plan.tracts]
+    score = " or ".join(sorted({"t" if needs_studentising(*each) else "correlation" for each in shapes}))
+    large = [is_large(*each) for each in shapes]
+    where = " in some tracts" if any(large) else ""
+    tails = "" if all(large) else f", with long tails drawn in{where}"
     sentences = [
         f"The test of means was a soft maximum of Bayes factors, each from a feature's {score} with the "
-        f"tested term. The features were {measures} in windows from one node to the whole tract, with long "
-        "tails drawn in."
+        f"tested term. The features were {measures} in windows from one node to the whole tract{tails}."
     ]
     if features:
         sentences.append(f"It also scored {series(features)}.")

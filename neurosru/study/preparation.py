@@ -108,7 +108,7 @@ def prepare(
             features += model_features(model, aligned, design)
         elif aligned is not None:
             features += tensor_features(aligned, centred_logs(aligned), design)
-        return CombinedTest.of(features, design, dtype)
+        return CombinedTest.of(features, design, len(tract.nodes), dtype)
 
     cramer = Cramer.from_sequences(aligned, design) if aligned is not None and "cramer" in tests else None
     z = outliers.scores(logged)

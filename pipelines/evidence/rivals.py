@@ -42,7 +42,7 @@ def all_tests(tensors: np.ndarray, design: Design, seed: int) -> dict[str, float
     model = PooledModel.fit(aligned)
 
     def parts(features: list[Features]) -> dict[str, np.ndarray]:
-        return CombinedTest.of(features, design, relabellings.dtype)(batch)
+        return CombinedTest.of(features, design, tensors.shape[1], relabellings.dtype)(batch)
 
     measured = measure_features(log_diffusivities(measures, [name != "fa" for name in MEASURES]), design)
     ours = parts(measured + model_features(model, aligned, design))

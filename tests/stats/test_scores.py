@@ -59,7 +59,7 @@ def null_pvalues(design, values, seed):
     batch = Relabellings.of(design, 39, seed).batch(0, 40)
     features = measure_features(values, design)
     nodes, stretches, _ = StretchTests.of(values, design, np.float64)(batch)
-    means = CombinedTest.of(features, design, np.float64)(batch)["profile"]
+    means = CombinedTest.of(features, design, values.shape[1], np.float64)(batch)["profile"]
     return [tail(each, each[0]) for each in (means, nodes.max(axis=(0, 1, 2)), stretches.max(axis=(0, 1, 2)))]
 
 
@@ -92,3 +92,14 @@ def test_peoples_own_levels_and_slopes_are_no_finding(formula, blocks):
         return level + years * (0.2 + 0.3 * slope) + 0.4 * cohorts.noise(rng, len(person), 8)
 
     cohorts.assert_calibrated([null_pvalues(design, values(), seed) for seed in range(800)])
+
+
+@pytest.mark.parametrize("sizes", [(42, 58), (140, 160), (450, 550)], ids=str)
+def test_skewed_values_with_equal_means_and_unequal_spread_are_no_finding(sizes):
+    rng, group = np.random.default_rng(0), np.repeat(["A", "B"], sizes)
+    design, scale = cohorts.design_of("group", {"group": group}), 1 + (group == "A")[:, None, None]
+    pvalues = []
+    for seed in range(1500 if len(group) < 200 else 500):
+        skewed = rng.gamma(2, size=(len(group), 12, 1)) - 2 + cohorts.noise(rng, len(group)) / 2
+        pvalues.append(null_pvalues(design, scale * skewed, seed))
+    cohorts.assert_calibrated(pvalues)
