@@ -21,7 +21,8 @@ _MAD_TO_SD = 1.4826
 def residuals(features: np.ndarray, design: Design, rounding: float) -> np.ndarray:
     """Without the nuisance terms; zero in each column whose spread is no more than ``rounding``."""
     rest = design.residualize(features)
-    return rest * (rest.std(axis=0) > rounding)
+    rest *= rest.std(axis=0) > rounding
+    return rest
 
 
 def robust_spread(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

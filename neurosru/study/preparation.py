@@ -11,7 +11,7 @@ from neurosru.geometry.alignment import align, distances_from_mean, mean_profile
 from neurosru.model.centring import centred_logs
 from neurosru.profiles import DIFFUSIVITY_UNIT, Measure
 from neurosru.stats import outliers
-from neurosru.stats.combined import CombinedTest
+from neurosru.stats.combined import CombinedTest, Features
 from neurosru.stats.cramer import Cramer
 from neurosru.stats.families import WholeTractTests
 from neurosru.stats.features import log_diffusivities, measure_features, tensor_features
@@ -87,42 +87,55 @@ def prepare(
     values = np.stack([tract.values[measure.name] for measure in measures], axis=-1)
     logged = log_diffusivities(values, [measure.unit == DIFFUSIVITY_UNIT for measure in measures])
     aligned = None if tract.tensors is None else align(tract.tensors)
-    model = training = None
-    if aligned is not None and "spdsru" in tests:
-        from neurosru.model.cohort import PooledModel, Retraining
-
-        model = PooledModel.fit(aligned)
-        models = model.state_dicts(
-            design.regressors[0] if design.two_groups else None, retrain=refit == "full"
-        )
-        retraining = Retraining(model.problem, model.weights) if refit == "full" else None
-        training = Training(model.losses, model.trivial_losses, model.stride, models, retraining)
-
-    def combined(design: Design) -> CombinedTest:
-        if refit is None:
-            return CombinedTest([])
-        features = measure_features(logged, design)
-        if aligned is not None and model is not None:
-            from neurosru.stats.model_test import model_features
-
-            features += model_features(model, aligned, design)
-        elif aligned is not None:
-            features += tensor_features(aligned, centred_logs(aligned), design)
-        return CombinedTest.of(features, design, len(tract.nodes), dtype)
-
+    distances, flags = _quality(logged, aligned, tract.nodes, measures)
+    mean_tensors = _group_means(aligned, design)
     cramer = Cramer.from_sequences(aligned, design) if aligned is not None and "cramer" in tests else None
-    z = outliers.scores(logged)
-    distances = np.sqrt((z**2).mean(axis=(1, 2))) if aligned is None else distances_from_mean(aligned)
+    designs = [design, plan.unadjusted] if plan.unadjusted and refit else [design]
+    of_tensors, training = _tensor_features(aligned, designs, refit, modelled="spdsru" in tests)
+
+    def combined(design: Design, features: list[Features]) -> CombinedTest:
+        measured = measure_features(logged, design) if refit else []
+        return CombinedTest.of(measured + features, design, len(tract.nodes), dtype)
+
+    whole, *unadjusted = map(combined, designs, of_tensors)
     return PreparedTract(
         tests=tests,
-        whole=WholeTractTests(combined(design), cramer),
+        whole=WholeTractTests(whole, cramer),
         local=StretchTests.of(values, design, dtype),
-        unadjusted=combined(plan.unadjusted) if plan.unadjusted and refit else None,
+        unadjusted=unadjusted[0] if unadjusted else None,
         training=training,
-        mean_tensors=_group_means(aligned, design),
+        mean_tensors=mean_tensors,
         distances=distances,
-        flags=outliers.flags(z, distances, tract.nodes, [measure.name for measure in measures]),
+        flags=flags,
     )
+
+
+def _quality(
+    logged: np.ndarray, aligned: np.ndarray | None, nodes: np.ndarray, measures: tuple[Measure, ...]
+) -> tuple[np.ndarray, list[str]]:
+    z = outliers.scores(logged)
+    distances = np.sqrt((z**2).mean(axis=(1, 2))) if aligned is None else distances_from_mean(aligned)
+    return distances, outliers.flags(z, distances, nodes, [measure.name for measure in measures])
+
+
+def _tensor_features(
+    aligned: np.ndarray | None, designs: list[Design], refit: Refit | None, *, modelled: bool
+) -> tuple[list[list[Features]], Training | None]:
+    """What the tensors add under each design, and the model's fit. The model's large arrays end here."""
+    if refit is None or aligned is None:
+        return [[] for _ in designs], None
+    if not modelled:
+        logs = centred_logs(aligned)
+        return [tensor_features(aligned, logs, each) for each in designs], None
+
+    from neurosru.model.cohort import PooledModel, Retraining
+    from neurosru.stats.model_test import model_features
+
+    model, design = PooledModel.fit(aligned), designs[0]
+    models = model.state_dicts(design.regressors[0] if design.two_groups else None, retrain=refit == "full")
+    retraining = Retraining(model.problem, model.weights) if refit == "full" else None
+    training = Training(model.losses, model.trivial_losses, model.stride, models, retraining)
+    return [model_features(model, aligned, each) for each in designs], training
 
 
 def _group_means(aligned: np.ndarray | None, design: Design) -> np.ndarray | None:
