@@ -88,7 +88,7 @@ def _power(table: pd.DataFrame, ours: str) -> str:
 
 def _added(table: pd.DataFrame, test: str) -> str:
     gains = table[test] - table[WITHOUT_MODEL]
-    return f"{gains.mean():+.2f} on average, and at most {gains.max():+.2f} ({gains.idxmax()})"
+    return f"{gains.mean():+z.2f} on average, and at most {gains.max():+.2f} ({gains.idxmax()})"
 
 
 def main(out: Path = Path("reports"), cohorts: int = 400, seed: int = 0, jobs: int = -1) -> None:
